@@ -62,6 +62,9 @@ struct KsExpr {
   bool shared;         /* reached by several paths, and computed once for a row */
   uint64_t stamp;      /* of the row that `value` belongs to, plus one */
 
+  const KsExpr *unbound; /* the call as its `bind` was given it */
+  KsExpr *twin;
+
   uint64_t identity; /* the planner's: equal for expressions that always agree */
 };
 
@@ -95,6 +98,10 @@ KsExpr *ks_expr_number(KsBinder *binder, KsSlice text, bool negative);
  * RETURNING type, or KS_TYPE_NULL. An unknown name is an error that names the nearest. */
 KsExpr *ks_expr_call(KsBinder *binder, const char *name, KsExpr *const *args, int count,
                      KsType returning);
+
+/* The same expression, for another thread to run. `*out` is NULL if that would change its answers,
+ * or if SQLite computes a part of it. An expression has one twin, however often it is asked. */
+int ks_expr_twin(KsBinder *binder, KsExpr *expr, KsExpr **out);
 
 typedef enum KsCastMode {
   KS_CAST_EXPLICIT, /* CAST */

@@ -155,6 +155,7 @@ int ks_avro_confluent_open(KsArena *arena, const KsFormatSpec *spec, KsFormat **
     return ks_oom(err);
   KS_TRY(ks_row_format_init(arena, spec, &confluent->base, err));
   confluent->base.read = read_message;
+  confluent->base.methods.asks_server = true;
   for (int i = 0; i < spec->field_count; i++)
     read_fields[i] =
         (KsField){spec->fields[i].unused ? "" : spec->fields[i].name, spec->fields[i].type};

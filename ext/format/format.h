@@ -43,6 +43,7 @@ struct KsFormat {
   int (*encode)(KsFormat *format, KsChange change, const KsValue *row, KsBuffer *out, bool *is_null,
                 KsError *err);
   bool updating; /* its messages carry retractions */
+  bool asks_server;
 };
 
 /* The format lives in `arena`. Opening connects nowhere. */

@@ -175,7 +175,7 @@ int ks_raw_open(KsArena *arena, const KsFormatSpec *spec, KsFormat **out, KsErro
   Raw *raw = KS_NEW(arena, Raw);
   if (!raw) return ks_oom(err);
   KsType type = spec->fields[0].type;
-  *raw = (Raw){{decode, encode, false}, spec->fields[0], .width = width_of(type.id)};
+  *raw = (Raw){{.decode = decode, .encode = encode}, spec->fields[0], .width = width_of(type.id)};
   if (!raw->width && !ks_type_is_text(type) && !ks_type_is_binary(type) && type.id != KS_TYPE_ANY)
     return ks_fail(err, "column %s: the raw format cannot hold a %s", raw->field.name,
                    ks_type_name(type).text);

@@ -2,13 +2,12 @@
 #include "job/input.h"
 
 /* A row with no time moves no watermark; the operators that need its time reject it. */
-static int note_watermark(KsInput *input) {
-  KsEval *eval = &input->stream->runtime.eval;
+int ks_note_watermark(KsEval *eval, KsExpr *watermark, const KsValue *row, int64_t *highest) {
   KsValue time;
-  ks_eval_row(eval, input->receiver.row);
-  KS_TRY(ks_eval(eval, input->watermark_expr, &time));
-  if (time.kind == KS_TIMESTAMP && time.timestamp.millis > input->record_watermark)
-    input->record_watermark = time.timestamp.millis;
+  ks_eval_row(eval, row);
+  KS_TRY(ks_eval(eval, watermark, &time));
+  if (time.kind == KS_TIMESTAMP && time.timestamp.millis > *highest)
+    *highest = time.timestamp.millis;
   return SQLITE_OK;
 }
 
@@ -17,13 +16,15 @@ static int emit(KsRowReceiver *receiver, KsChange change, KsError *err) {
   KsInput *input = (KsInput *)receiver;
   KsStream *stream = input->stream;
   if (input->watermark_expr) {
-    int rc = note_watermark(input);
+    int rc = ks_note_watermark(&stream->runtime.eval, input->watermark_expr, receiver->row,
+                               &input->record_watermark);
     if (rc != SQLITE_OK)
       return rc == KS_BAD_DATA ? ks_stream_reject(stream, "compute", NULL, NULL, 0) : rc;
   }
   stream->torn = true;
   KS_EACH (scan, input->scans)
-    KS_TRY(ks_pipeline_push(stream->pipeline, *scan, change, receiver->row));
+    KS_TRY(ks_pipeline_push(stream->pipeline, ks_pipeline_outlet(stream->pipeline, *scan), change,
+                            receiver->row));
   return SQLITE_OK;
 }
 

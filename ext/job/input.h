@@ -114,6 +114,9 @@ static inline bool ks_progress_is_quiet(const KsProgress *progress) {
 void ks_progress_wake(KsProgress *progress);
 int ks_progress_raise_watermark(KsProgress *progress);
 
+/* Raises `highest` to the row's watermark. */
+int ks_note_watermark(KsEval *eval, KsExpr *watermark, const KsValue *row, int64_t *highest);
+
 /* Between these two, the source gives the record's rows to `receiver`. After them it moves the
  * bookmark. */
 static inline void ks_record_begin(KsProgress *progress, int64_t offset, KsSlice message) {

@@ -3,14 +3,13 @@
  * The consumer starts from the lowest offset that any of them needs, and each passes over the
  * records below its own. Whenever a stream joins or leaves, the consumer is sent there again. While
  * following, streams that stand far from the others get a second consumer until they draw level. */
-#include "job/input.h"
+#include "job/scout.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 enum {
-  BATCH_RECORDS = 2048,
-  BATCH_BYTES = 4 << 20,
+  TIDY_RECORDS = 32,
   SURVEY_MS = 5000,   /* how often new partitions are looked for */
   FRESH_MS = 90,      /* how long one stream's survey, or its failure, serves the others */
   UNBROKEN_MS = 1000, /* a pause between calls too short for a topic to be recreated in */
@@ -24,6 +23,8 @@ typedef struct KafkaInput {
   struct KsFeed *feed; /* NULL until it has joined */
   struct KafkaInput *next;
   KsRecordDecoder *decoder;
+  KsScout scout;
+  const KsPolled *unmarked;       /* the last record read, until its bookmark has been told */
   KS_LIST(KsProgress *) by_index; /* as the feed lists the partitions */
   bool has_begun;
   int64_t reported_at, reported_checkpoint;
@@ -33,6 +34,7 @@ typedef struct KafkaInput {
 typedef struct KsFeed {
   KsConsumer *consumer; /* NULL while no stream reads */
   KafkaInput *inputs;
+  KsBatch *batch;
   KsArena arena; /* holds `partitions` */
   KsPartitions partitions;
   bool assigned;
@@ -45,7 +47,8 @@ static void close_consumer(void *object) {
   KsFeed *feed = object;
   if (feed->consumer) ks_consumer_close(feed->consumer);
   ks_arena_free(&feed->arena);
-  feed->arena = (KsArena){0};
+  sqlite3_free(feed->batch);
+  feed->batch = NULL;
   feed->consumer = NULL;
   feed->partitions = (KsPartitions){0};
 }
@@ -303,9 +306,30 @@ static void note_end(KsProgress *progress, const KsPolled *polled) {
   stream->changed |= progress->input->idle_ms > 0;
 }
 
-static inline int take_record(KafkaInput *kafka, KsProgress *progress, const KsPolled *polled) {
+static void mark_last_record(KafkaInput *kafka) {
+  const KsPolled *last = kafka->unmarked;
+  if (last) ks_bookmark_mark(&kafka->by_index.items[last->index]->bookmark, &last->record);
+  kafka->unmarked = NULL;
+}
+
+static int read_record(KafkaInput *kafka, KsProgress *progress, int at) {
+  KsInput *input = &kafka->input;
+  const KsBatch *batch = kafka->feed->batch;
+  const KsRecord *record = &batch->items[at].record;
+  ks_record_begin(progress, record->offset, record->value);
+  if (ks_scout_has(&kafka->scout, at))
+    return ks_record_end(progress, ks_scout_push(&kafka->scout, at));
+  ks_batch_prefetch(batch, at);
+  return ks_record_end(
+      progress, ks_record_decode(kafka->decoder, record, &input->receiver, &input->stream->error));
+}
+
+static int take_polled(KafkaInput *kafka, int at) {
+  const KsPolled *polled = &kafka->feed->batch->items[at];
   const KsRecord *record = &polled->record;
-  if (record->offset < progress->bookmark.next) return SQLITE_OK;
+  KsProgress *progress = kafka->by_index.items[polled->index];
+  if (polled->kind == KS_POLL_END) note_end(progress, polled);
+  if (polled->kind == KS_POLL_END || record->offset < progress->bookmark.next) return SQLITE_OK;
   if (record->offset >= progress->limit) {
     if (progress->bookmark.next < progress->limit) progress->bookmark.next = progress->limit;
     return SQLITE_OK;
@@ -313,40 +337,39 @@ static inline int take_record(KafkaInput *kafka, KsProgress *progress, const KsP
   if (progress->start_timestamp == INT64_MIN ||
       ks_record_timestamp(record) >= progress->start_timestamp) {
     progress->start_timestamp = INT64_MIN;
-    ks_record_begin(progress, record->offset, record->value);
-    KS_TRY(ks_record_end(progress, ks_record_decode(kafka->decoder, record, &kafka->input.receiver,
-                                                    &kafka->input.stream->error)));
+    KS_TRY(read_record(kafka, progress, at));
   }
-  ks_bookmark_advance(&progress->bookmark, polled);
+  progress->bookmark.next = record->offset + 1;
+  if (kafka->unmarked && kafka->unmarked->index != polled->index) mark_last_record(kafka);
+  kafka->unmarked = polled;
   return SQLITE_OK;
 }
 
-static void read_clock(KsFeed *feed) {
+static int take_batch(KafkaInput *kafka) {
+  KsFeed *feed = kafka->feed;
+  KsEval *eval = &kafka->input.stream->runtime.eval;
   int64_t now = ks_now_nanos() / 1000000;
-  for (KafkaInput *kafka = feed->inputs; kafka; kafka = kafka->next) {
-    KsEval *eval = &kafka->input.stream->runtime.eval;
-    if (now > eval->now) eval->now = now;
+  if (now > eval->now) eval->now = now;
+  int rc = ks_scout_send(&kafka->scout, &kafka->input, feed->batch);
+  for (int at = 0; rc == SQLITE_OK && at < feed->batch->count; at++) {
+    if (at % TIDY_RECORDS == 0) ks_consumer_tidy(feed->consumer);
+    rc = take_polled(kafka, at);
   }
+  ks_scout_recall(&kafka->scout);
+  mark_last_record(kafka);
+  return rc;
 }
 
 static int read_batch(KsFeed *feed, int wait_ms, bool *worked, KsError *err) {
-  size_t bytes = 0;
-  for (int count = 0; count < BATCH_RECORDS && bytes < BATCH_BYTES; count++) {
-    KsPolled polled;
-    KS_TRY(ks_consumer_poll(feed->consumer, count ? 0 : wait_ms, &polled, err));
-    if (polled.kind == KS_POLL_NOTHING) break;
-    if (!count) read_clock(feed);
-    *worked = true;
-    if (polled.kind == KS_POLL_RECORD) bytes += polled.record.value.size;
-    for (KafkaInput *kafka = feed->inputs; kafka; kafka = kafka->next) {
-      KsStream *stream = kafka->input.stream;
-      if (stream->failed) continue;
-      KsProgress *progress = kafka->by_index.items[polled.index];
-      if (polled.kind == KS_POLL_END) note_end(progress, &polled);
-      else stream->failed = take_record(kafka, progress, &polled) != SQLITE_OK;
-    }
+  if (!feed->batch && !(feed->batch = sqlite3_malloc64(sizeof *feed->batch))) return ks_oom(err);
+  int rc = ks_consumer_poll_batch(feed->consumer, wait_ms, feed->batch, err);
+  if (!feed->batch->count) return rc;
+  *worked = true;
+  for (KafkaInput *kafka = feed->inputs; kafka; kafka = kafka->next) {
+    KsStream *stream = kafka->input.stream;
+    if (!stream->failed) stream->failed = take_batch(kafka) != SQLITE_OK;
   }
-  return SQLITE_OK;
+  return rc;
 }
 
 static void report(KsInput *input) {

@@ -1,10 +1,9 @@
 /* client.c: making and ending librdkafka handles, waiting on them, and wording their failures. */
 #include "kafka/client.h"
 
+#include "core/thread.h"
 #include "core/truststore.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <time.h>
@@ -26,6 +25,7 @@ typedef struct KsHandle {
   char trouble[512]; /* the last failure that librdkafka told of */
   bool refused;      /* it is one of login or TLS, which waiting does not cure */
   bool all_down, answered;
+  atomic_bool is_waiting; /* a request has been sent since the last answer came */
 
   /* The attempt in flight. Whichever of its thread and its caller lets go last owns the handle. */
   KsCall call;
@@ -55,6 +55,37 @@ static int apply_truststore(rd_kafka_conf_t *conf, const KsKafkaConfig *config, 
   return rc;
 }
 
+/* These three interceptors run on librdkafka's threads. */
+static rd_kafka_resp_err_t note_request(rd_kafka_t *kafka, int socket, const char *broker,
+                                        int32_t broker_id, int16_t key, int16_t version,
+                                        int32_t number, size_t size, void *handle) {
+  (void)kafka, (void)socket, (void)broker, (void)broker_id;
+  (void)key, (void)version, (void)number, (void)size;
+  atomic_store(&((KsHandle *)handle)->is_waiting, true);
+  return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+static rd_kafka_resp_err_t note_answer(rd_kafka_t *kafka, int socket, const char *broker,
+                                       int32_t broker_id, int16_t key, int16_t version,
+                                       int32_t number, size_t size, int64_t delay,
+                                       rd_kafka_resp_err_t code, void *handle) {
+  (void)kafka, (void)socket, (void)broker, (void)broker_id;
+  (void)key, (void)version, (void)number, (void)size, (void)delay, (void)code;
+  atomic_store(&((KsHandle *)handle)->is_waiting, false);
+  return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+static rd_kafka_resp_err_t watch_requests(rd_kafka_t *kafka, const rd_kafka_conf_t *conf,
+                                          void *handle, char *reason, size_t size) {
+  (void)conf, (void)reason, (void)size;
+  rd_kafka_interceptor_add_on_request_sent(kafka, "kafkastream", note_request, handle);
+  return rd_kafka_interceptor_add_on_response_received(kafka, "kafkastream", note_answer, handle);
+}
+
+bool ks_client_is_waiting(const KsClient *client) {
+  return atomic_load(&client->handle->is_waiting);
+}
+
 static int configure(const KsClient *client, rd_kafka_conf_t *conf, KsError *err) {
   static const char *const common[] = {
       /* clang-format off */
@@ -76,11 +107,12 @@ static int configure(const KsClient *client, rd_kafka_conf_t *conf, KsError *err
   return config->truststore ? apply_truststore(conf, config, err) : SQLITE_OK;
 }
 
-static int create(const KsClient *client, rd_kafka_t **out, KsError *err) {
+static int create(const KsClient *client, KsHandle *handle, KsError *err) {
   rd_kafka_conf_t *conf = rd_kafka_conf_new();
+  rd_kafka_conf_interceptor_add_on_new(conf, "kafkastream", watch_requests, handle);
   char reason[512];
   int rc = configure(client, conf, err);
-  if (rc == SQLITE_OK && !(*out = rd_kafka_new(client->type, conf, reason, sizeof reason)))
+  if (rc == SQLITE_OK && !(handle->kafka = rd_kafka_new(client->type, conf, reason, sizeof reason)))
     rc = ks_fail(err, "cannot set up the Kafka client: %s%s", reason,
                  strstr(reason, "PKCS#12") ? " (keytool -importkeystore converts a JKS keystore)"
                                            : "");
@@ -97,7 +129,7 @@ int ks_client_connect(KsClient *client, KsError *err) {
   ks_client_close(client);
   KsHandle *handle = ks_zalloc(sizeof *handle);
   if (!handle) return ks_oom(err);
-  int rc = create(client, &handle->kafka, err);
+  int rc = create(client, handle, err);
   if (rc != SQLITE_OK) {
     sqlite3_free(handle);
     return rc;
@@ -232,16 +264,6 @@ static void *run_attempt(void *argument) {
   return NULL;
 }
 
-/* The host's signals stay with the host's threads. */
-static bool start_thread(pthread_t *thread, KsHandle *handle) {
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  bool started = pthread_create(thread, NULL, run_attempt, handle) == 0;
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
-  return started;
-}
-
 static bool join_soon(pthread_t thread) {
   int64_t until = ks_now_nanos() + KS_WAIT_SLICE_MS * INT64_C(1000000);
   struct timespec deadline = {until / 1000000000, until % 1000000000};
@@ -254,7 +276,7 @@ static int attempt(KsClient *client, KsCall *call, int timeout_ms, KsError *err)
   handle->timeout_ms = timeout_ms;
   atomic_store(&handle->let_go, false);
   pthread_t thread;
-  if (!start_thread(&thread, handle)) return ks_fail(err, "cannot start a thread");
+  KS_TRY(ks_thread_start(&thread, run_attempt, handle, err));
   int rc = SQLITE_OK;
   while (!join_soon(thread)) {
     rc = ks_interrupt_check(client->interrupt, err);

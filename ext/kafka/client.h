@@ -20,6 +20,9 @@ rd_kafka_t *ks_client_handle(const KsClient *client);
 /* The client can connect again. Destroy what was made from the handle first. */
 void ks_client_close(KsClient *client);
 
+/* Whether a connected client waits for a broker, rather than taking an answer apart or resting. */
+bool ks_client_is_waiting(const KsClient *client);
+
 /* The next delivery report, for the caller to destroy, or NULL after `wait_ms`. Log lines and
  * errors that come first are kept for messages. */
 rd_kafka_event_t *ks_client_poll(KsClient *client, int wait_ms);

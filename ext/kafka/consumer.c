@@ -9,8 +9,13 @@
 #include <xxhash.h>
 
 enum {
+  LINE_BYTES = 64,
   MESSAGE_OVERHEAD_BYTES = 400, /* what librdkafka allocates for each */
   WAKE_AFTER_BYTES = 2 << 20,
+  MOST_HELD_BYTES = 8 << 20, /* of messages that wait for a good moment to be freed */
+  RING_SIZE = 32768,         /* more than can be held, with a batch and a take on top */
+  TAKEN_AT_ONCE = 256,
+  BATCH_BYTES = 4 << 20,
   QUIET_MS = 3000, /* after this long without a message, the brokers are asked if they are there */
 };
 
@@ -96,9 +101,28 @@ void ks_consumer_close(KsConsumer *consumer) {
 
 /* The assignment. */
 
-static void release_batch(KsAssignment *assignment) {
-  for (int i = 0; i < assignment->batch_size; i++) rd_kafka_message_destroy(assignment->batch[i]);
-  assignment->batch_size = assignment->batch_next = 0;
+static size_t memory_of(const rd_kafka_message_t *message) {
+  return message->key_len + message->len + MESSAGE_OVERHEAD_BYTES;
+}
+
+static void free_oldest(KsAssignment *assignment) {
+  enum { AHEAD = 4 };
+  if (assignment->taken - assignment->freed > AHEAD) {
+    /* librdkafka's own record of a message surrounds it. */
+    const char *later = (const char *)assignment->ring[(assignment->freed + AHEAD) % RING_SIZE];
+    for (int line = -2; line <= 2; line++) __builtin_prefetch(later + line * LINE_BYTES, 1);
+  }
+  rd_kafka_message_t *message = assignment->ring[assignment->freed++ % RING_SIZE];
+  assignment->held_bytes -= memory_of(message);
+  rd_kafka_message_destroy(message);
+}
+
+/* Freeing while the fetcher allocates makes both wait for malloc's lock, at thrice the cost. */
+void ks_consumer_tidy(KsConsumer *consumer) {
+  KsAssignment *assignment = &consumer->assignment;
+  while (assignment->freed != assignment->spent &&
+         (assignment->held_bytes > MOST_HELD_BYTES || ks_client_is_waiting(&consumer->fetcher)))
+    free_oldest(assignment);
 }
 
 void ks_consumer_drop(KsConsumer *consumer, int index) {
@@ -113,7 +137,7 @@ void ks_consumer_drop(KsConsumer *consumer, int index) {
 void ks_consumer_unassign(KsConsumer *consumer) {
   KsAssignment *assignment = &consumer->assignment;
   if (assignment->queue && ks_client_handle(&consumer->fetcher)) {
-    release_batch(assignment);
+    while (assignment->freed != assignment->taken) free_oldest(assignment);
     for (int i = 0; i < assignment->partitions.count; i++) ks_consumer_drop(consumer, i);
     rd_kafka_queue_destroy(assignment->queue);
   }
@@ -167,6 +191,9 @@ static int list_assigned(KsConsumer *consumer, const KsPartitions *partitions,
 static int start_fetching(KsConsumer *consumer, const KsPartitions *partitions, KsError *err) {
   KsAssignment *assignment = &consumer->assignment;
   rd_kafka_t *kafka = ks_client_handle(&consumer->fetcher);
+  if (!(assignment->ring =
+            ks_arena_alloc(&assignment->arena, RING_SIZE * sizeof(rd_kafka_message_t *))))
+    return ks_oom(err);
   assignment->queue = rd_kafka_queue_new(kafka);
   assignment->checked_ms = ks_monotonic_ms();
   for (int i = 0; i < partitions->count; i++) {
@@ -207,7 +234,7 @@ static void wake_fetcher(KsConsumer *consumer, rd_kafka_t *kafka) {
       rd_kafka_sasl_set_credentials(kafka, ks_option_text(properties, "sasl.username", ""),
                                     ks_option_text(properties, "sasl.password", ""));
   if (error) rd_kafka_error_destroy(error);
-  consumer->assignment.taken_bytes = 0;
+  consumer->assignment.unwoken_bytes = 0;
 }
 
 /* Whether the brokers hold records that we have not had. */
@@ -247,27 +274,30 @@ static int check_silence(KsConsumer *consumer, KsError *err) {
   return SQLITE_OK;
 }
 
-static int refill(KsConsumer *consumer, int wait_ms, KsError *err) {
+static bool take(KsAssignment *assignment, int wait_ms) {
+  size_t at = assignment->taken % RING_SIZE, room = RING_SIZE - at;
+  /* With a timeout, the call would wait until it has them all. */
+  size_t most = wait_ms ? 1 : room < TAKEN_AT_ONCE ? room : TAKEN_AT_ONCE;
+  ssize_t count =
+      rd_kafka_consume_batch_queue(assignment->queue, wait_ms, assignment->ring + at, most);
+  if (count <= 0) return false;
+  assignment->taken += (size_t)count;
+  return assignment->heard = true;
+}
+
+/* All that was polled before is spent. */
+static int begin_poll(KsConsumer *consumer, int wait_ms, KsError *err) {
   KsAssignment *assignment = &consumer->assignment;
   if (!assignment->queue) return ks_sleep(wait_ms, consumer->fetcher.interrupt, err);
   rd_kafka_t *kafka = ks_client_handle(&consumer->fetcher);
   if (!kafka)
     return ks_outage(err, "the connection to Kafka stayed with the parent of this process");
-  release_batch(assignment);
-  if (assignment->taken_bytes >= WAKE_AFTER_BYTES) wake_fetcher(consumer, kafka);
-
-  /* With a timeout, this call would wait until the batch is full. */
-  ssize_t size =
-      rd_kafka_consume_batch_queue(assignment->queue, 0, assignment->batch, KS_FETCH_BATCH);
-  if (size <= 0) {
-    if (assignment->taken_bytes) wake_fetcher(consumer, kafka);
-    size = wait_ms ? rd_kafka_consume_batch_queue(assignment->queue, wait_ms, assignment->batch, 1)
-                   : 0;
-  }
-  if (size <= 0) return check_silence(consumer, err);
-  assignment->batch_size = (int)size;
-  assignment->heard = true;
-  return SQLITE_OK;
+  assignment->spent = assignment->polled;
+  if (assignment->unwoken_bytes >= WAKE_AFTER_BYTES) wake_fetcher(consumer, kafka);
+  ks_consumer_tidy(consumer);
+  if (assignment->polled != assignment->taken || take(assignment, 0)) return SQLITE_OK;
+  if (assignment->unwoken_bytes) wake_fetcher(consumer, kafka);
+  return wait_ms && take(assignment, wait_ms) ? SQLITE_OK : check_silence(consumer, err);
 }
 
 /* NULL for a partition that is no longer read. */
@@ -297,27 +327,12 @@ static int fetch_failed(const KsAssigned *assigned, const rd_kafka_message_t *me
                       rd_kafka_message_errstr(message));
 }
 
-/* Another thread wrote them. A message is fetched first, and later the bytes that it points at. */
-static inline __attribute__((always_inline)) void
-prefetch_messages(const KsAssignment *assignment) {
-  enum { AHEAD = 3, LINE_BYTES = 64, MOST_BYTES = 512 };
-  if (assignment->batch_next + 2 * AHEAD >= assignment->batch_size) return;
-  const char *later = (const char *)assignment->batch[assignment->batch_next + 2 * AHEAD];
-  __builtin_prefetch(later);
-  __builtin_prefetch(later + LINE_BYTES);
-  const rd_kafka_message_t *sooner = assignment->batch[assignment->batch_next + AHEAD];
-  for (size_t at = 0; at < sooner->len && at < MOST_BYTES; at += LINE_BYTES)
-    __builtin_prefetch((const char *)sooner->payload + at);
-}
-
-int ks_consumer_poll(KsConsumer *consumer, int wait_ms, KsPolled *out, KsError *err) {
-  KsAssignment *assignment = &consumer->assignment;
+static int poll_taken(KsAssignment *assignment, KsPolled *out, KsError *err) {
   out->kind = KS_POLL_NOTHING;
-  if (assignment->batch_next == assignment->batch_size) KS_TRY(refill(consumer, wait_ms, err));
-  while (assignment->batch_next < assignment->batch_size) {
-    const rd_kafka_message_t *message = assignment->batch[assignment->batch_next++];
-    prefetch_messages(assignment);
-    assignment->taken_bytes += message->len + MESSAGE_OVERHEAD_BYTES;
+  while (assignment->polled != assignment->taken) {
+    const rd_kafka_message_t *message = assignment->ring[assignment->polled++ % RING_SIZE];
+    assignment->held_bytes += memory_of(message);
+    assignment->unwoken_bytes += memory_of(message);
     KsAssigned *assigned = assigned_for(assignment, message);
     if (!assigned) continue;
     out->index = (int)(assigned - assignment->partitions.items);
@@ -339,6 +354,28 @@ int ks_consumer_poll(KsConsumer *consumer, int wait_ms, KsPolled *out, KsError *
                              .value = {message->payload, message->len},
                              .message = message};
     break;
+  }
+  return SQLITE_OK;
+}
+
+int ks_consumer_poll(KsConsumer *consumer, int wait_ms, KsPolled *out, KsError *err) {
+  KsAssignment *assignment = &consumer->assignment;
+  out->kind = KS_POLL_NOTHING;
+  if (assignment->polled == assignment->taken) KS_TRY(begin_poll(consumer, wait_ms, err));
+  return poll_taken(assignment, out, err);
+}
+
+int ks_consumer_poll_batch(KsConsumer *consumer, int wait_ms, KsBatch *out, KsError *err) {
+  KsAssignment *assignment = &consumer->assignment;
+  out->count = 0;
+  KS_TRY(begin_poll(consumer, wait_ms, err));
+  if (assignment->polled == assignment->taken) return SQLITE_OK;
+  size_t enough = assignment->held_bytes + BATCH_BYTES;
+  while (out->count < KS_BATCH_RECORDS && assignment->held_bytes < enough &&
+         (assignment->polled != assignment->taken || take(assignment, 0))) {
+    KS_TRY(poll_taken(assignment, &out->items[out->count], err));
+    if (out->items[out->count].kind == KS_POLL_NOTHING) break;
+    out->count++;
   }
   return SQLITE_OK;
 }
@@ -365,11 +402,9 @@ static uint64_t fingerprint(const KsRecord *record) {
   return hash ^ (uint64_t)ks_record_timestamp(record);
 }
 
-void ks_bookmark_advance(KsBookmark *bookmark, const KsPolled *polled) {
-  const KsRecord *record = &polled->record;
-  if (polled->kind == KS_POLL_END) bookmark->next = record->offset;
-  if (polled->kind == KS_POLL_RECORD)
-    *bookmark = (KsBookmark){record->offset + 1, record->offset, fingerprint(record)};
+void ks_bookmark_mark(KsBookmark *bookmark, const KsRecord *last) {
+  bookmark->last = last->offset;
+  bookmark->fingerprint = fingerprint(last);
 }
 
 static int recreated(const KsPartition *partition, int64_t offset, const char *evidence,

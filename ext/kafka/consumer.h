@@ -68,6 +68,29 @@ typedef struct KsPolled {
 /* Waits at most `wait_ms`, which is short. An offset that the broker no longer holds is an error.
  */
 int ks_consumer_poll(KsConsumer *consumer, int wait_ms, KsPolled *out, KsError *err);
+
+enum { KS_BATCH_RECORDS = 4096 };
+
+typedef struct KsBatch {
+  int count;
+  KsPolled items[KS_BATCH_RECORDS];
+} KsBatch;
+
+/* The same for all that is at hand, up to a few megabytes. After a failure, `out` holds what came
+ * before it. */
+int ks_consumer_poll_batch(KsConsumer *consumer, int wait_ms, KsBatch *out, KsError *err);
+/* Frees earlier batches if this is a good moment. Call it every few records. */
+void ks_consumer_tidy(KsConsumer *consumer);
+
+/* The fetcher's thread wrote the bytes, so they are in another core's cache. */
+static inline __attribute__((always_inline)) void ks_batch_prefetch(const KsBatch *batch, int at) {
+  enum { AHEAD = 3, LINE_BYTES = 64, MOST_BYTES = 512 };
+  if (at + AHEAD >= batch->count) return;
+  KsSlice value = batch->items[at + AHEAD].record.value;
+  for (size_t i = 0; i < value.size && i < MOST_BYTES; i += LINE_BYTES)
+    __builtin_prefetch(value.bytes + i);
+}
+
 /* Where an assigned partition ended at the last fetch, or KS_UNBOUNDED. Asks no broker. */
 int64_t ks_consumer_fetched_end(const KsConsumer *consumer, int index);
 /* In milliseconds; -1 for none. */
@@ -82,8 +105,7 @@ typedef struct KsBookmark {
   uint64_t fingerprint; /* of that record's timestamp, key and value */
 } KsBookmark;
 
-/* Cheap enough for every record. */
-void ks_bookmark_advance(KsBookmark *bookmark, const KsPolled *polled);
+void ks_bookmark_mark(KsBookmark *bookmark, const KsRecord *last);
 
 /* Fails, saying that the topic was recreated, if a partition ends before a bookmark's last record
  * or holds another record in its place. Call it before assigning stored offsets, and again after an

@@ -8,8 +8,6 @@
 #include "kafka/client.h"
 #include "kafka/consumer.h"
 
-enum { KS_FETCH_BATCH = 256 };
-
 /* A topic that the consumer has met. Records and partitions point at its name. */
 typedef struct KsTopic {
   int fetcher_generation, fetcher_partitions; /* how many partitions which fetcher knows of */
@@ -31,9 +29,11 @@ typedef struct KsAssignment {
   KS_LIST(KsAssigned *) sorted; /* by topic and partition */
   KsAssigned *latest;           /* records come in runs from one partition */
 
-  rd_kafka_message_t *batch[KS_FETCH_BATCH];
-  int batch_size, batch_next;
-  size_t taken_bytes; /* from the queue since the fetcher was last woken */
+  /* A ring of the messages taken from the queue, and counts of how far each step has come. */
+  rd_kafka_message_t **ring;
+  size_t taken, polled, spent, freed;
+  size_t held_bytes;    /* of those polled and not yet freed */
+  size_t unwoken_bytes; /* polled since the fetcher was last woken */
 
   bool heard;         /* from the broker since the last wait ran out */
   int64_t checked_ms; /* when the brokers were last known to be there */

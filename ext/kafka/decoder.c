@@ -211,6 +211,16 @@ int ks_record_decode(KsRecordDecoder *decoder, const KsRecord *record, KsRowRece
   return decoder->value->decode(decoder->value, record->value, relay, err);
 }
 
+/* librdkafka changes a message as it reads the headers. */
+bool ks_record_decoder_can_race(const KsRecordDecoder *decoder) {
+  KS_EACH (column, decoder->metadata)
+    if (column->metadata == KS_METADATA_PROCTIME || column->metadata == KS_METADATA_HEADERS ||
+        column->metadata == KS_METADATA_HEADER_LIST)
+      return false;
+  return !(decoder->key && decoder->key->asks_server) &&
+         !(decoder->value && decoder->value->asks_server);
+}
+
 int ks_record_decoder_open(KsArena *arena, const KsKafkaConfig *config, const bool *used,
                            const KsZone *zone, KsInterrupt interrupt, KsRecordDecoder **out,
                            KsError *err) {

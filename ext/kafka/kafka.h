@@ -56,6 +56,8 @@ typedef struct KsRecordDecoder KsRecordDecoder;
 int ks_record_decoder_open(KsArena *arena, const KsKafkaConfig *config, const bool *used,
                            const KsZone *zone, KsInterrupt interrupt, KsRecordDecoder **out,
                            KsError *err);
+/* Whether two such decoders can work on the same records at once, and give the same rows. */
+bool ks_record_decoder_can_race(const KsRecordDecoder *decoder);
 /* An upsert table gives KS_UPDATE_AFTER, or KS_DELETE with the key columns alone. It is for the
  * caller to say which record a failure is about. */
 int ks_record_decode(KsRecordDecoder *decoder, const KsRecord *record, KsRowReceiver *receiver,

@@ -41,11 +41,42 @@ static int calc_push(KsOp *op, int port, KsChange change, const KsValue *row) {
   return rc == SQLITE_OK ? rc : ks_op_reject(op, rc, port, row);
 }
 
+static const KsOpMethods methods = {.push = calc_push};
+
 KsOp *ks_calc_new(const KsOp *head, const KsCalcSpec *spec) {
-  static const KsOpMethods methods = {.push = calc_push};
   Calc *calc = ks_op_new(head, &methods, sizeof *calc);
   if (!calc) return NULL;
   calc->spec = *spec;
   calc->output = ks_op_row(&calc->op, spec->projections[0].count);
   return calc->output ? &calc->op : NULL;
+}
+
+static int twin_exprs(KsBinder *binder, const KsExprs *exprs, KsExprs *out, bool *all) {
+  KS_EACH (expr, *exprs) {
+    KsExpr *twin;
+    KS_TRY(ks_expr_twin(binder, *expr, &twin));
+    *all = *all && twin;
+    if (!*all) break;
+    if (!KS_PUSH(binder->arena, out, twin)) return ks_oom(binder->err);
+  }
+  return SQLITE_OK;
+}
+
+int ks_calc_twin(const KsOp *op, KsRuntime *runtime, KsOp *next, KsOp **out) {
+  *out = NULL;
+  if (op->methods != &methods) return SQLITE_OK;
+  const KsCalcSpec *own = &((const Calc *)op)->spec;
+  KsBinder binder = {runtime->arena, runtime->eval.zone, runtime->eval.err};
+  KsExprs *projections = KS_NEW_ARRAY(runtime->arena, KsExprs, own->projection_count);
+  if (!projections) return ks_oom(binder.err);
+  KsCalcSpec spec = {.projections = projections, .projection_count = own->projection_count};
+  bool all = true;
+  KS_TRY(twin_exprs(&binder, &own->conditions, &spec.conditions, &all));
+  for (int i = 0; i < own->projection_count; i++)
+    KS_TRY(twin_exprs(&binder, &own->projections[i], &projections[i], &all));
+  if (!all) return SQLITE_OK;
+  KsOp head = *op;
+  head.runtime = runtime;
+  head.next = next;
+  return (*out = ks_calc_new(&head, &spec)) ? SQLITE_OK : binder.err->code;
 }

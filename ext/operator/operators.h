@@ -15,6 +15,8 @@ typedef struct KsCalcSpec {
   int projection_count;
 } KsCalcSpec;
 KsOp *ks_calc_new(const KsOp *head, const KsCalcSpec *spec);
+/* The same step for another thread. `*out` is NULL if `op` is no calc, or ks_expr_twin refuses. */
+int ks_calc_twin(const KsOp *op, KsRuntime *runtime, KsOp *next, KsOp **out);
 /* Tests them in order on `row`. `*out` is false after a failure. */
 int ks_conditions_hold(KsEval *eval, const KsExprs *conditions, const KsValue *row, bool *out);
 

@@ -4,12 +4,6 @@
 
 enum { STARTED_SPACE = KS_SPACES_PER_OPERATOR, WATERMARK_SPACE = KS_SPACES_PER_OPERATOR - 1 };
 
-/* Where rows go: a union is only two outlets to one place. */
-typedef struct Outlet {
-  KsOp *op;
-  int port;
-} Outlet;
-
 /* A node that a watermark must visit: it waits for time, or has two inputs. */
 typedef struct Timed {
   KsOp *op; /* NULL if it only merges */
@@ -24,7 +18,7 @@ typedef struct Timed {
 
 typedef struct Source {
   const KsNode *node;
-  Outlet rows;
+  KsOutlet rows;
   Timed *timed;
   int timed_port;
 } Source;
@@ -86,9 +80,12 @@ static int finish_call(KsPipeline *pipeline, int rc) {
   return rc;
 }
 
-int ks_pipeline_push(KsPipeline *pipeline, int scan, KsChange change, const KsValue *row) {
-  const Outlet *outlet = &pipeline->scans[scan].rows;
-  KS_TRY(outlet->op->methods->push(outlet->op, outlet->port, change, row));
+KsOutlet ks_pipeline_outlet(const KsPipeline *pipeline, int scan) {
+  return pipeline->scans[scan].rows;
+}
+
+int ks_pipeline_push(KsPipeline *pipeline, KsOutlet outlet, KsChange change, const KsValue *row) {
+  KS_TRY(outlet.op->methods->push(outlet.op, outlet.port, change, row));
   return pipeline->runtime->eager ? flush(pipeline) : SQLITE_OK;
 }
 
@@ -178,7 +175,7 @@ static int wire(KsPipeline *pipeline, const KsNode *node, Source to) {
   bool waits = op && op->methods->advance && ks_node_waits_for_time(node);
   if (waits || node->inputs[1]) KS_TRY(add_timed(pipeline, node, waits ? op : NULL, &to));
   for (int side = 0; side < 2 && node->inputs[side]; side++) {
-    if (op) to.rows = (Outlet){op, side};
+    if (op) to.rows = (KsOutlet){op, side};
     if (side) to.timed_port = side;
     KS_TRY(wire(pipeline, node->inputs[side], to));
   }

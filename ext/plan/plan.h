@@ -100,10 +100,17 @@ int ks_plan_columns(KsArena *arena, const KsTable *table, const KsZone *zone, Ks
  * resetting scratch space, except a push, and by flushing if the runtime is eager. */
 typedef struct KsPipeline KsPipeline;
 
+/* Where rows go: a union is only two outlets to one place. */
+typedef struct KsOutlet {
+  KsOp *op;
+  int port;
+} KsOutlet;
+
 int ks_pipeline_open(const KsPlan *plan, KsRuntime *runtime, KsOp *sink, KsPipeline **out);
 /* Emits the rows that need no input (VALUES, a SELECT without FROM), once in a stream's life. */
 int ks_pipeline_start(KsPipeline *pipeline);
-int ks_pipeline_push(KsPipeline *pipeline, int scan, KsChange change, const KsValue *row);
+KsOutlet ks_pipeline_outlet(const KsPipeline *pipeline, int scan);
+int ks_pipeline_push(KsPipeline *pipeline, KsOutlet outlet, KsChange change, const KsValue *row);
 /* Cheap enough for every record. A watermark that does not rise is ignored. */
 int ks_pipeline_watermark(KsPipeline *pipeline, int scan, int64_t watermark);
 /* An idle scan holds back no other until its next watermark. */
