@@ -58,25 +58,9 @@ void ks_buffer_free(KsBuffer *buffer) {
   *buffer = (KsBuffer){0};
 }
 
-int ks_reader_check(const KsReader *reader, KsError *err) {
-  if (!reader->failed) return SQLITE_OK;
+int ks_damaged(KsError *err) {
   return ks_fail_code(err, SQLITE_CORRUPT_VTAB,
                       "the stored state is damaged; kafkastream_rebuild() recomputes it");
-}
-
-int ks_slice_compare(KsSlice left, KsSlice right) {
-  size_t shared = left.size < right.size ? left.size : right.size;
-  int order = shared ? memcmp(left.bytes, right.bytes, shared) : 0;
-  return order ? order : (left.size > right.size) - (left.size < right.size);
-}
-
-bool ks_slice_equals(KsSlice left, KsSlice right) {
-  return left.size == right.size && ks_slice_starts_with(left, right);
-}
-
-bool ks_slice_starts_with(KsSlice whole, KsSlice prefix) {
-  return prefix.size <= whole.size &&
-         (!prefix.size || memcmp(whole.bytes, prefix.bytes, prefix.size) == 0);
 }
 
 const char *ks_buffer_keep(KsBuffer *buffer, KsArena *arena) {

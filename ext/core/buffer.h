@@ -3,10 +3,9 @@
 #ifndef KS_CORE_BUFFER_H
 #define KS_CORE_BUFFER_H
 
+#include "core/bytes.h"
 #include "core/error.h"
 #include "core/memory.h"
-
-#include <string.h>
 
 typedef struct KsBuffer {
   char *bytes;
@@ -24,16 +23,21 @@ static inline char *ks_buffer_reserve(KsBuffer *buffer, size_t more) {
 
 static inline void ks_buffer_append(KsBuffer *buffer, const void *bytes, size_t size) {
   char *end = ks_buffer_reserve(buffer, size);
-  if (!end || !size) return;
-  memcpy(end, bytes, size);
+  if (!end) return;
   buffer->size += size;
+  ks_copy(end, bytes, size);
 }
 
 static inline void ks_buffer_byte(KsBuffer *buffer, int byte) {
   char *end = ks_buffer_reserve(buffer, 1);
   if (!end) return;
-  *end = (char)byte;
   buffer->size++;
+  *end = (char)byte;
+}
+
+/* For a caller that has written up to `end` in reserved room. */
+static inline void ks_buffer_commit(KsBuffer *buffer, const char *end) {
+  buffer->size = (size_t)(end - buffer->bytes);
 }
 
 static inline void ks_buffer_puts(KsBuffer *buffer, const char *text) {
@@ -51,19 +55,25 @@ void ks_buffer_printf(KsBuffer *buffer, const char *format, ...) KS_PRINTF(2, 3)
 /* `text` between two `quote` characters, those inside it doubled. */
 void ks_buffer_quoted(KsBuffer *buffer, KsSlice text, char quote);
 
-/* Seven bits a byte, lowest first; the top bit says that more follow. */
+enum { KS_VARINT_BYTES = 10 }; /* at most */
+
+/* Seven bits a byte, lowest first; the top bit says that more follow. Returns the end. */
+static inline char *ks_put_varint(char *to, uint64_t number) {
+  for (; number >= 0x80; number >>= 7) *to++ = (char)(number | 0x80);
+  *to++ = (char)number;
+  return to;
+}
+
 static inline void ks_buffer_varint(KsBuffer *buffer, uint64_t number) {
-  char *end = ks_buffer_reserve(buffer, 10);
-  if (!end) return;
-  for (; number >= 0x80; number >>= 7) *end++ = (char)(number | 0x80);
-  *end++ = (char)number;
-  buffer->size = (size_t)(end - buffer->bytes);
+  char *end = ks_buffer_reserve(buffer, KS_VARINT_BYTES);
+  if (end) ks_buffer_commit(buffer, ks_put_varint(end, number));
 }
 
 /* The length, then the bytes. */
 static inline void ks_buffer_sized(KsBuffer *buffer, KsSlice slice) {
-  ks_buffer_varint(buffer, slice.size);
-  ks_buffer_append(buffer, slice.bytes, slice.size);
+  char *end = ks_buffer_reserve(buffer, KS_VARINT_BYTES + slice.size);
+  if (end)
+    ks_buffer_commit(buffer, ks_copy(ks_put_varint(end, slice.size), slice.bytes, slice.size));
 }
 
 /* The contents with a NUL after them, or NULL if anything failed. */
@@ -89,13 +99,17 @@ static inline int ks_read_byte(KsReader *reader) {
 }
 
 static inline uint64_t ks_read_varint(KsReader *reader) {
+  const char *next = reader->next;
+  if (__builtin_expect(next != reader->end && !(*next & 0x80), 1)) return (uint64_t)*reader->next++;
   uint64_t number = 0;
-  for (int shift = 0; shift < 64 && reader->next != reader->end; shift += 7) {
-    unsigned char byte = (unsigned char)*reader->next++;
+  for (int shift = 0; shift < 64 && next != reader->end; shift += 7) {
+    unsigned char byte = (unsigned char)*next++;
     number |= (uint64_t)(byte & 0x7f) << shift;
-    if (byte < 0x80) return number;
+    if (byte >= 0x80) continue;
+    reader->next = next;
+    return number;
   }
-  reader->failed = true;
+  *reader = (KsReader){next, reader->end, true};
   return 0;
 }
 
@@ -113,12 +127,10 @@ static inline KsSlice ks_read_sized(KsReader *reader) {
   return ks_read_bytes(reader, ks_read_varint(reader));
 }
 
-/* SQLITE_CORRUPT_VTAB, saying that stored state is damaged, if a read failed. */
-int ks_reader_check(const KsReader *reader, KsError *err);
-
-static inline KsSlice ks_slice(const char *text) { return (KsSlice){text, strlen(text)}; }
-int ks_slice_compare(KsSlice left, KsSlice right);
-bool ks_slice_equals(KsSlice left, KsSlice right);
-bool ks_slice_starts_with(KsSlice whole, KsSlice prefix);
+/* SQLITE_CORRUPT_VTAB, for stored bytes that make no sense. */
+int ks_damaged(KsError *err);
+static inline int ks_reader_check(const KsReader *reader, KsError *err) {
+  return reader->failed ? ks_damaged(err) : SQLITE_OK;
+}
 
 #endif

@@ -17,21 +17,8 @@
 
 enum { KIND_BITS = 3, NANOS_PER_MILLI = 1000000 };
 
-#define TWO_TO_THE_64 ((unsigned __int128)1 << 64)
-
-static void write_head(KsBuffer *out, KsKind kind, uint64_t number) {
-  ks_buffer_varint(out, number << KIND_BITS | kind);
-}
-
-void ks_buffer_int128(KsBuffer *out, KsInt128 number) {
-  int64_t low = (int64_t)number;
-  ks_buffer_signed(out, low);
-  ks_buffer_signed(out, (int64_t)(((unsigned __int128)number - low) / TWO_TO_THE_64));
-}
-
-KsInt128 ks_read_int128(KsReader *reader) {
-  int64_t low = ks_read_signed(reader);
-  return (KsInt128)(ks_read_signed(reader) * TWO_TO_THE_64 + low);
+static inline char *put_head(char *to, KsKind kind, uint64_t number) {
+  return ks_put_varint(to, number << KIND_BITS | kind);
 }
 
 void ks_buffer_real(KsBuffer *out, double real) {
@@ -40,54 +27,55 @@ void ks_buffer_real(KsBuffer *out, double real) {
   ks_key_encode_integer(out, bits);
 }
 
-double ks_read_real(KsReader *reader) {
+static inline double read_real(KsReader *reader) {
   int64_t bits = ks_key_decode_integer(reader);
   double real;
   memcpy(&real, &bits, sizeof real);
   return real;
 }
 
+double ks_read_real(KsReader *reader) { return read_real(reader); }
+
+static void write_rare(KsBuffer *out, const KsValue *value) {
+  uint64_t number = value->kind == KS_DECIMAL ? (uint64_t)value->scale
+                    : value->kind == KS_ITEMS ? value->list.count
+                                              : 0;
+  ks_buffer_varint(out, number << KIND_BITS | value->kind);
+  if (value->kind == KS_REAL) ks_buffer_real(out, value->real);
+  if (value->kind == KS_DECIMAL) ks_buffer_int128(out, value->unscaled);
+  if (value->kind == KS_ITEMS) ks_row_encode(out, value->list.items, (int)value->list.count);
+}
+
 void ks_row_encode(KsBuffer *out, const KsValue *row, int width) {
   for (const KsValue *value = row; width > 0; value++, width--) {
-    switch (value->kind) {
-    case KS_NULL: write_head(out, KS_NULL, 0); break;
-    case KS_INTEGER:
-      write_head(out, KS_INTEGER, 0);
-      ks_buffer_signed(out, value->integer);
-      break;
-    case KS_REAL:
-      write_head(out, KS_REAL, 0);
-      ks_buffer_real(out, value->real);
-      break;
-    case KS_DECIMAL:
-      write_head(out, KS_DECIMAL, (uint64_t)value->scale);
-      ks_buffer_int128(out, value->unscaled);
-      break;
-    case KS_TIMESTAMP:
-      write_head(out, KS_TIMESTAMP, (uint64_t)value->timestamp.nanos);
-      ks_buffer_signed(out, value->timestamp.millis);
-      break;
-    case KS_TEXT:
-    case KS_BLOB:
-      write_head(out, value->kind, value->text.size);
-      ks_buffer_append(out, value->text.bytes, value->text.size);
-      break;
-    case KS_ITEMS:
-      write_head(out, KS_ITEMS, value->list.count);
-      ks_row_encode(out, value->list.items, (int)value->list.count);
-      break;
+    KsKind kind = value->kind;
+    size_t size = kind == KS_TEXT || kind == KS_BLOB ? value->text.size : 0;
+    char *to = ks_buffer_reserve(out, 2 * KS_VARINT_BYTES + size);
+    if (!to) return;
+    if (kind == KS_INTEGER) {
+      to = ks_put_varint(put_head(to, KS_INTEGER, 0), ks_fold_sign(value->integer));
+    } else if (kind == KS_TEXT || kind == KS_BLOB) {
+      to = ks_copy(put_head(to, kind, size), value->text.bytes, size);
+    } else if (kind == KS_TIMESTAMP) {
+      to = put_head(to, KS_TIMESTAMP, (uint64_t)value->timestamp.nanos);
+      to = ks_put_varint(to, ks_fold_sign(value->timestamp.millis));
+    } else {
+      write_rare(out, value);
+      continue;
     }
+    ks_buffer_commit(out, to);
   }
 }
 
 /* False when memory runs out; damage fails the reader. */
-static bool read_values(KsReader *reader, KsArena *arena, KsValue *value, size_t count, int depth) {
+static bool read_values(KsReader *from, KsArena *arena, KsValue *value, size_t count, int depth) {
+  KsReader own = *from, *reader = &own; /* which can stay in registers */
   for (; count > 0 && !reader->failed; value++, count--) {
     uint64_t head = ks_read_varint(reader), number = head >> KIND_BITS;
     switch ((KsKind)(head & ((1 << KIND_BITS) - 1))) {
     case KS_NULL: *value = ks_null(); break;
     case KS_INTEGER: *value = ks_integer(ks_read_signed(reader)); break;
-    case KS_REAL: *value = ks_real(ks_read_real(reader)); break;
+    case KS_REAL: *value = ks_real(read_real(reader)); break;
     case KS_DECIMAL:
       *value = ks_decimal(ks_read_int128(reader), (int)number);
       if (number > KS_MAX_DECIMAL_DIGITS) reader->failed = true;
@@ -104,16 +92,19 @@ static bool read_values(KsReader *reader, KsArena *arena, KsValue *value, size_t
         break;
       }
       KsValue *items = ks_arena_alloc(arena, number * sizeof *items);
-      if (!items || !read_values(reader, arena, items, number, depth + 1)) return false;
+      *from = own;
+      if (!items || !read_values(from, arena, items, number, depth + 1)) return false;
+      own = *from;
       *value = ks_list(items, number);
       break;
     }
     }
   }
+  *from = own;
   return true;
 }
 
 int ks_row_decode(KsReader *reader, KsArena *arena, KsValue *row, int width, KsError *err) {
   if (!read_values(reader, arena, row, (size_t)width, 0)) return ks_oom(err);
-  return reader->failed ? ks_reader_check(reader, err) : SQLITE_OK;
+  return ks_reader_check(reader, err);
 }

@@ -11,8 +11,11 @@ void ks_row_encode(KsBuffer *out, const KsValue *row, int width);
 int ks_row_decode(KsReader *reader, KsArena *arena, KsValue *row, int width, KsError *err);
 
 /* The numbers that rows are made of. A signed varint has its sign in the lowest bit. */
+static inline uint64_t ks_fold_sign(int64_t number) {
+  return (uint64_t)number << 1 ^ (uint64_t)(number >> 63);
+}
 static inline void ks_buffer_signed(KsBuffer *out, int64_t number) {
-  ks_buffer_varint(out, (uint64_t)number << 1 ^ (uint64_t)(number >> 63));
+  ks_buffer_varint(out, ks_fold_sign(number));
 }
 static inline int64_t ks_read_signed(KsReader *reader) {
   uint64_t folded = ks_read_varint(reader);
@@ -24,8 +27,16 @@ static inline int64_t ks_read_count(KsReader *reader) {
   if (count >> 50) reader->failed = true;
   return reader->failed ? 0 : (int64_t)count;
 }
-void ks_buffer_int128(KsBuffer *out, KsInt128 number);
-KsInt128 ks_read_int128(KsReader *reader);
+#define KS_TWO_TO_THE_64 ((unsigned __int128)1 << 64)
+static inline void ks_buffer_int128(KsBuffer *out, KsInt128 number) {
+  int64_t low = (int64_t)number;
+  ks_buffer_signed(out, low);
+  ks_buffer_signed(out, (int64_t)(((unsigned __int128)number - low) / KS_TWO_TO_THE_64));
+}
+static inline KsInt128 ks_read_int128(KsReader *reader) {
+  int64_t low = ks_read_signed(reader);
+  return (KsInt128)(ks_read_signed(reader) * KS_TWO_TO_THE_64 + low);
+}
 void ks_buffer_real(KsBuffer *out, double real);
 double ks_read_real(KsReader *reader);
 
@@ -46,7 +57,13 @@ void ks_key_encode(KsBuffer *out, const KsKey *key, const KsValue *row);
 /* One ascending column. */
 void ks_key_encode_value(KsBuffer *out, const KsValue *value, KsCollation collation);
 /* Eight bytes, for times and sequence numbers that are read back. */
-void ks_key_encode_integer(KsBuffer *out, int64_t integer);
-int64_t ks_key_decode_integer(KsReader *reader);
+static inline void ks_key_encode_integer(KsBuffer *out, int64_t integer) {
+  uint64_t bits = htobe64((uint64_t)(integer ^ INT64_MIN));
+  ks_buffer_append(out, &bits, sizeof bits);
+}
+static inline int64_t ks_key_decode_integer(KsReader *reader) {
+  KsSlice bytes = ks_read_bytes(reader, sizeof(int64_t));
+  return bytes.size ? (int64_t)be64toh(ks_load64(bytes.bytes)) ^ INT64_MIN : 0;
+}
 
 #endif

@@ -14,7 +14,6 @@
  * In a descending column every byte is inverted, except for a NULL. */
 #include "core/codec.h"
 
-#include <endian.h>
 #include <math.h>
 
 enum {
@@ -30,101 +29,110 @@ enum {
   TAG_NULL_LAST = 0xfe,
 };
 
-static void write_whole(KsBuffer *out, int64_t whole) {
-  char *end = ks_buffer_reserve(out, 9);
-  if (!end) return;
+enum { LONGEST_NUMBER = 24 }; /* with room for put_whole to overshoot */
+
+/* Each put_ function returns the end of what it wrote. */
+static inline char *put_whole(char *to, int64_t whole) {
   uint64_t magnitude = (uint64_t)(whole < 0 ? ~whole : whole);
   int length = magnitude ? 8 - __builtin_clzll(magnitude) / 8 : 0;
-  *end++ = (char)(whole < 0 ? TAG_ZERO - 1 - length : TAG_ZERO + length);
+  *to++ = (char)(whole < 0 ? TAG_ZERO - 1 - length : TAG_ZERO + length);
   uint64_t significant_first = htobe64((uint64_t)whole << (64 - 8 * length) % 64);
-  memcpy(end, &significant_first, sizeof significant_first);
-  out->size += 1 + (size_t)length;
+  memcpy(to, &significant_first, sizeof significant_first);
+  return to + length;
 }
 
-static void write_double(KsBuffer *out, int tag, double real) {
+static inline char *put_byte(char *to, int byte) {
+  *to = (char)byte;
+  return to + 1;
+}
+
+static char *put_integer(char *to, int64_t integer) {
+  uint64_t bits = htobe64((uint64_t)(integer ^ INT64_MIN));
+  return mempcpy(to, &bits, sizeof bits);
+}
+
+static char *put_double(char *to, int tag, double real) {
   int64_t bits;
   memcpy(&bits, &real, sizeof bits);
-  ks_buffer_byte(out, tag);
-  ks_key_encode_integer(out, bits < 0 ? bits ^ INT64_MAX : bits);
+  return put_integer(put_byte(to, tag), bits < 0 ? bits ^ INT64_MAX : bits);
 }
 
-static void write_real(KsBuffer *out, double real) {
-  if (isnan(real)) {
-    ks_buffer_byte(out, TAG_NAN);
-  } else if (real < -0x1p63 || real >= 0x1p63) {
-    write_double(out, real < 0 ? TAG_BELOW_INTEGERS : TAG_ABOVE_INTEGERS, real);
-  } else {
-    write_whole(out, (int64_t)floor(real));
-    if (floor(real) == real) ks_buffer_byte(out, 0);
-    else write_double(out, 1, real);
-  }
+static char *put_real(char *to, double real) {
+  if (isnan(real)) return put_byte(to, TAG_NAN);
+  if (real < -0x1p63 || real >= 0x1p63)
+    return put_double(to, real < 0 ? TAG_BELOW_INTEGERS : TAG_ABOVE_INTEGERS, real);
+  to = put_whole(to, (int64_t)floor(real));
+  return floor(real) == real ? put_byte(to, 0) : put_double(to, 1, real);
 }
 
-static void write_unscaled(KsBuffer *out, KsInt128 unscaled) {
-  if (unscaled == (int64_t)unscaled) {
-    write_whole(out, (int64_t)unscaled);
-  } else {
-    ks_buffer_byte(out, unscaled < 0 ? TAG_ZERO - 1 - 16 : TAG_ZERO + 16);
-    ks_key_encode_integer(out, (int64_t)(unscaled >> 64));
-    ks_key_encode_integer(out, (int64_t)unscaled ^ INT64_MIN);
+static char *put_unscaled(char *to, KsInt128 unscaled) {
+  if (unscaled == (int64_t)unscaled) return put_byte(put_whole(to, (int64_t)unscaled), 0);
+  to = put_byte(to, unscaled < 0 ? TAG_ZERO - 1 - 16 : TAG_ZERO + 16);
+  to = put_integer(put_integer(to, (int64_t)(unscaled >> 64)), (int64_t)unscaled ^ INT64_MIN);
+  return put_byte(to, 0);
+}
+
+static inline bool holds_0_or_1(uint64_t word) {
+  const uint64_t each_byte = 0x0101010101010101;
+  return (word - 2 * each_byte) & ~word & 0x80 * each_byte;
+}
+
+static inline bool needs_escapes(KsSlice text) {
+  if (text.size < 8)
+    return holds_0_or_1(ks_leading_word(text.bytes, text.size) | UINT64_MAX >> 8 * text.size);
+  bool found = holds_0_or_1(ks_load64(text.bytes + text.size - 8));
+  for (size_t at = 0; at + 8 < text.size; at += 8)
+    found |= holds_0_or_1(ks_load64(text.bytes + at));
+  return found;
+}
+
+static char *put_escaped(char *to, KsSlice text, KsCollation collation) {
+  if (collation == KS_COLLATE_RTRIM)
+    while (text.size && text.bytes[text.size - 1] == ' ') text.size--;
+  for (size_t i = 0; i < text.size; i++) {
+    unsigned char byte = (unsigned char)text.bytes[i];
+    if (byte < 2) *to++ = 1, byte++;
+    else if (collation == KS_COLLATE_NOCASE && byte >= 'A' && byte <= 'Z') byte += 'a' - 'A';
+    *to++ = (char)byte;
   }
+  return to;
+}
+
+static inline char *put_string(char *to, int tag, KsSlice text, KsCollation collation) {
+  to = put_byte(to, tag);
+  bool is_plain = collation == KS_COLLATE_BINARY && !needs_escapes(text);
+  return put_byte(is_plain ? ks_copy(to, text.bytes, text.size) : put_escaped(to, text, collation),
+                  0);
+}
+
+static void write_items(KsBuffer *out, const KsValue *value) {
+  ks_buffer_byte(out, TAG_ITEMS);
+  for (size_t i = 0; i < value->list.count; i++)
+    ks_key_encode_value(out, &value->list.items[i], KS_COLLATE_BINARY);
   ks_buffer_byte(out, 0);
 }
 
-/* Copies whole words up to the first that holds a 0 or a 1, and returns how many bytes. */
-static size_t copy_plain_words(char *out, KsSlice text) {
-  const uint64_t each_byte = 0x0101010101010101;
-  size_t copied = 0;
-  for (uint64_t word; copied + sizeof word <= text.size; copied += sizeof word) {
-    memcpy(&word, text.bytes + copied, sizeof word);
-    if ((word - 2 * each_byte) & ~word & 0x80 * each_byte) break;
-    memcpy(out + copied, &word, sizeof word);
-  }
-  return copied;
-}
-
-static void write_string(KsBuffer *out, int tag, KsSlice text, KsCollation collation) {
-  if (collation == KS_COLLATE_RTRIM)
-    while (text.size && text.bytes[text.size - 1] == ' ') text.size--;
-  char *end = ks_buffer_reserve(out, 2 * text.size + 2);
-  if (!end) return;
-  *end++ = (char)tag;
-  bool folds = collation == KS_COLLATE_NOCASE;
-  size_t copied = folds ? 0 : copy_plain_words(end, text);
-  end += copied;
-  for (size_t i = copied; i < text.size; i++) {
-    unsigned char byte = (unsigned char)text.bytes[i];
-    if (byte < 2) *end++ = 1, byte++;
-    else if (folds && byte >= 'A' && byte <= 'Z') byte += 'a' - 'A';
-    *end++ = (char)byte;
-  }
-  *end++ = 0;
-  out->size = (size_t)(end - out->bytes);
+static inline __attribute__((always_inline)) void write_value(KsBuffer *out, const KsValue *value,
+                                                              KsCollation collation) {
+  KsKind kind = value->kind;
+  size_t size = kind == KS_TEXT || kind == KS_BLOB ? value->text.size : 0;
+  char *to = ks_buffer_reserve(out, LONGEST_NUMBER + 2 * size);
+  if (!to) return;
+  if (kind == KS_INTEGER) to = put_byte(put_whole(to, value->integer), 0);
+  else if (kind == KS_TEXT) to = put_string(to, TAG_TEXT, value->text, collation);
+  else if (kind == KS_TIMESTAMP)
+    to = put_whole(put_whole(put_byte(to, TAG_TIMESTAMP), value->timestamp.millis),
+                   value->timestamp.nanos);
+  else if (kind == KS_REAL) to = put_real(to, value->real);
+  else if (kind == KS_DECIMAL) to = put_unscaled(to, value->unscaled);
+  else if (kind == KS_BLOB) to = put_string(to, TAG_BLOB, value->text, KS_COLLATE_BINARY);
+  else if (kind == KS_NULL) to = put_byte(to, TAG_NULL_FIRST);
+  if (kind == KS_ITEMS) write_items(out, value);
+  else ks_buffer_commit(out, to);
 }
 
 void ks_key_encode_value(KsBuffer *out, const KsValue *value, KsCollation collation) {
-  switch (value->kind) {
-  case KS_NULL: ks_buffer_byte(out, TAG_NULL_FIRST); break;
-  case KS_INTEGER:
-    write_whole(out, value->integer);
-    ks_buffer_byte(out, 0);
-    break;
-  case KS_REAL: write_real(out, value->real); break;
-  case KS_DECIMAL: write_unscaled(out, value->unscaled); break;
-  case KS_TIMESTAMP:
-    ks_buffer_byte(out, TAG_TIMESTAMP);
-    write_whole(out, value->timestamp.millis);
-    write_whole(out, value->timestamp.nanos);
-    break;
-  case KS_TEXT: write_string(out, TAG_TEXT, value->text, collation); break;
-  case KS_BLOB: write_string(out, TAG_BLOB, value->text, KS_COLLATE_BINARY); break;
-  case KS_ITEMS:
-    ks_buffer_byte(out, TAG_ITEMS);
-    for (size_t i = 0; i < value->list.count; i++)
-      ks_key_encode_value(out, &value->list.items[i], KS_COLLATE_BINARY);
-    ks_buffer_byte(out, 0);
-    break;
-  }
+  write_value(out, value, collation);
 }
 
 void ks_key_encode(KsBuffer *out, const KsKey *key, const KsValue *row) {
@@ -135,22 +143,9 @@ void ks_key_encode(KsBuffer *out, const KsKey *key, const KsValue *row) {
       continue;
     }
     size_t start = out->size;
-    ks_key_encode_value(out, value, column->collation);
+    write_value(out, value, column->collation);
     if (!column->descending) continue;
     char *bytes = out->bytes;
     for (size_t i = start, end = out->size; i < end; i++) bytes[i] = (char)~bytes[i];
   }
-}
-
-void ks_key_encode_integer(KsBuffer *out, int64_t integer) {
-  uint64_t bits = htobe64((uint64_t)(integer ^ INT64_MIN));
-  ks_buffer_append(out, &bits, sizeof bits);
-}
-
-int64_t ks_key_decode_integer(KsReader *reader) {
-  uint64_t bits;
-  KsSlice bytes = ks_read_bytes(reader, sizeof bits);
-  if (bytes.size != sizeof bits) return 0;
-  memcpy(&bits, bytes.bytes, sizeof bits);
-  return (int64_t)be64toh(bits) ^ INT64_MIN;
 }

@@ -15,13 +15,11 @@ KsSlice ks_trim(KsSlice text) {
 }
 
 bool ks_utf8_valid(KsSlice text) {
-  size_t ascii = 0;
-  for (uint64_t word; ascii + sizeof word <= text.size; ascii += sizeof word) {
-    memcpy(&word, text.bytes + ascii, sizeof word);
-    if (word & UINT64_C(0x8080808080808080)) break;
-  }
-  while (ascii < text.size && !(text.bytes[ascii] & 0x80)) ascii++;
-  return ascii == text.size || !u8_check((const uint8_t *)text.bytes + ascii, text.size - ascii);
+  uint64_t bits = text.size < 8 ? ks_leading_word(text.bytes, text.size)
+                                : ks_load64(text.bytes + text.size - 8);
+  for (size_t at = 0; at + 8 < text.size; at += 8) bits |= ks_load64(text.bytes + at);
+  return !(bits & UINT64_C(0x8080808080808080)) ||
+         !u8_check((const uint8_t *)text.bytes, text.size);
 }
 
 static int refuse(KsSlice text, const char *fault, KsType type, const char *hint, KsError *err) {
@@ -68,12 +66,31 @@ static int parse_exact(KsSlice text, KsType type, KsValue *out, KsError *err) {
   return out_of_range(text, type, err);
 }
 
-static inline bool parse_plain_integer(KsSlice text, KsTypeId id, KsValue *out) {
+/* Digits around a point, which need no rounding. */
+static bool parse_plain_decimal(KsSlice text, const KsType *type, KsValue *out) {
   bool negative = ks_take_character(&text, '-');
+  int64_t whole, fraction = 0;
+  if (type->scale > 18 || !ks_take_digits(&text, 18, &whole)) return false;
+  int places = ks_take_character(&text, '.') ? ks_take_digits(&text, type->scale, &fraction) : 0;
+  KsInt128 unscaled = (KsInt128)whole * (int64_t)ks_powers_of_ten[type->scale] +
+                      fraction * (int64_t)ks_powers_of_ten[type->scale - places];
+  *out = ks_decimal(negative ? -unscaled : unscaled, type->scale);
+  return !text.size && unscaled < ks_powers_of_ten[type->precision];
+}
+
+bool ks_parse_usual(KsSlice text, const KsType *type, KsValue *out) {
   int64_t number;
-  if (!ks_take_digits(&text, 18, &number) || text.size) return false;
-  *out = ks_integer(negative ? -number : number);
-  return ks_integer_fits(out->integer, id);
+  if (ks_type_is_integer(*type)) {
+    if (!ks_read_plain_integer(text, &number)) return false;
+    *out = ks_integer(number);
+    return type->id == KS_TYPE_BIGINT || ks_integer_fits(number, type->id);
+  }
+  if (type->id == KS_TYPE_DECIMAL) return parse_plain_decimal(text, type, out);
+  if (type->id != KS_TYPE_TIMESTAMP || type->precision < 3 ||
+      !ks_parse_usual_timestamp(text, &number))
+    return false;
+  *out = ks_timestamp(number, 0);
+  return true;
 }
 
 static bool is_word(KsSlice text, const char *word) {
@@ -134,6 +151,7 @@ static int parse_temporal(KsSlice text, KsType type, const KsZone *zone, KsValue
 }
 
 int ks_parse_value(KsSlice text, KsType type, const KsZone *zone, KsValue *out, KsError *err) {
+  if (ks_parse_usual(text, &type, out)) return SQLITE_OK;
   switch (type.id) {
   case KS_TYPE_TINYINT:
   case KS_TYPE_SMALLINT:
@@ -141,7 +159,7 @@ int ks_parse_value(KsSlice text, KsType type, const KsZone *zone, KsValue *out, 
   case KS_TYPE_BIGINT:
   case KS_TYPE_INTERVAL_MONTHS:
   case KS_TYPE_INTERVAL_MILLIS:
-    return parse_plain_integer(text, type.id, out) ? SQLITE_OK : parse_exact(text, type, out, err);
+
   case KS_TYPE_DECIMAL: return parse_exact(text, type, out, err);
   case KS_TYPE_FLOAT:
   case KS_TYPE_DOUBLE: return parse_real(text, type, out, err);

@@ -11,6 +11,9 @@
  * round half up and times are cut to the type's precision. Overflow, an impossible date or a
  * fraction for an integer is KS_BAD_DATA. `zone` reads a TIMESTAMP_LTZ that has no offset. */
 int ks_parse_value(KsSlice text, KsType type, const KsZone *zone, KsValue *out, KsError *err);
+/* Its quick first try: integers, decimals and timestamps as programs write them. After false,
+ * `out` may have changed. */
+bool ks_parse_usual(KsSlice text, const KsType *type, KsValue *out);
 
 /* Appends what Flink's CAST(value AS STRING) gives, for any type. `zone` shows a TIMESTAMP_LTZ. */
 void ks_write_value(KsBuffer *out, const KsValue *value, KsType type, const KsZone *zone);

@@ -12,11 +12,12 @@ enum {
 };
 
 int64_t ks_date_to_days(KsDate date) {
-  int64_t year = date.year - (date.month < 3);
-  int month = date.month < 3 ? date.month + 9 : date.month - 3;
-  int64_t leap_days = ks_floor_div(year, 4) - ks_floor_div(year, 100) + ks_floor_div(year, 400);
-  return year * 365 + leap_days + (DAYS_PER_5_MONTHS * month + 2) / 5 + date.day - 1 -
-         DAYS_BEFORE_1970;
+  enum { ERAS = 1 << 23 }; /* of 400 years, added so that no year is negative */
+  uint64_t year = (uint64_t)(date.year + INT64_C(400) * ERAS - (date.month < 3));
+  unsigned month = (unsigned)(date.month < 3 ? date.month + 9 : date.month - 3);
+  uint64_t days =
+      year * 365 + year / 4 - year / 100 + year / 400 + (DAYS_PER_5_MONTHS * month + 2) / 5;
+  return (int64_t)days + date.day - 1 - DAYS_BEFORE_1970 - (int64_t)DAYS_PER_400_YEARS * ERAS;
 }
 
 KsDate ks_date_from_days(int64_t days) {
@@ -140,6 +141,35 @@ bool ks_parse_timestamp(KsSlice text, KsWrittenTime *out) {
     if (!ks_parse_time(text, out)) return false;
   }
   out->local.millis += days * KS_MS_PER_DAY;
+  return true;
+}
+
+/* Checks eight bytes against a pattern whose digits are zeros. Each byte of `pairs` becomes the
+ * two-digit number that starts there. */
+static inline bool read_pairs(const char *at, const char pattern[8], unsigned char pairs[8]) {
+  const uint64_t each_byte = 0x0101010101010101;
+  uint64_t model = le64toh(ks_load64(pattern)), values = le64toh(ks_load64(at)) ^ model, marks = 0;
+#pragma GCC unroll 8
+  for (int i = 0; i < 8; i++) marks |= pattern[i] == '0' ? 0 : UINT64_C(0xff) << 8 * i;
+  uint64_t numbers = htole64(values * 10 + (values >> 8));
+  memcpy(pairs, &numbers, sizeof numbers);
+  return !(values & marks) && !ks_non_digits(values ^ '0' * each_byte);
+}
+
+bool ks_parse_usual_timestamp(KsSlice text, int64_t *millis) {
+  enum { WHOLE_SECONDS = 19, WITH_MILLIS = 23 };
+  unsigned char front[8], back[8], time[8], fraction[8] = {0};
+  if ((text.size != WHOLE_SECONDS && text.size != WITH_MILLIS) ||
+      !read_pairs(text.bytes, "0000-00-", front) || !read_pairs(text.bytes + 2, "00-00-00", back) ||
+      (text.bytes[10] != ' ' && text.bytes[10] != 'T') ||
+      !read_pairs(text.bytes + 11, "00:00:00", time) ||
+      (text.size == WITH_MILLIS && !read_pairs(text.bytes + 15, "0:00.000", fraction)))
+    return false;
+  KsDate date = {front[0] * 100 + front[2], front[5], back[6]};
+  if (!ks_date_valid(date) || time[0] > 23 || time[3] > 59 || time[6] > 59) return false;
+  *millis = ks_date_to_days(date) * KS_MS_PER_DAY + time[0] * KS_MS_PER_HOUR +
+            time[3] * KS_MS_PER_MINUTE + time[6] * KS_MS_PER_SECOND + fraction[5] * 10 +
+            fraction[7] / 10;
   return true;
 }
 

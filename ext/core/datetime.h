@@ -60,6 +60,8 @@ typedef struct KsWrittenTime {
 /* Each is false unless all of `text` is a time that exists. Fields need no padding, a T may part
  * date and time, and the seconds or the whole time may be left out. */
 bool ks_parse_timestamp(KsSlice text, KsWrittenTime *out);
+/* Only the commonest of those, 2030-01-31 23:59:59 with three more digits or none, but quickly. */
+bool ks_parse_usual_timestamp(KsSlice text, int64_t *millis);
 bool ks_parse_time(KsSlice text, KsWrittenTime *out);
 /* Takes Z, +8, +08, +0800, +08:00 or +08:00:00 from the start of `text`. */
 bool ks_take_offset(KsSlice *text, int64_t *millis);

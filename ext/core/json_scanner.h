@@ -20,24 +20,29 @@ typedef enum KsJsonKind {
 typedef struct KsJson {
   const char *bytes; /* in the scanned text; a string's leave out the quotes */
   uint32_t size;
-  unsigned kind : 3;    /* KsJsonKind */
-  unsigned escaped : 1; /* a string that holds a backslash or a control character */
+  unsigned kind : 3; /* KsJsonKind */
+  /* A string that holds a backslash or a control character. A nest that may not be compact. */
+  unsigned escaped : 1;
   unsigned extent : 28; /* this entry and all those inside it */
 } KsJson;
 
 static inline KsSlice ks_json_text(const KsJson *json) {
   return (KsSlice){json->bytes, json->size};
 }
-static inline const KsJson *ks_json_after(const KsJson *json) { return json + json->extent; }
 static inline bool ks_json_is_nested(const KsJson *json) { return json->kind >= KS_JSON_ARRAY; }
+/* A branch, so that a walk over scalars need not wait to read each extent. */
+static inline const KsJson *ks_json_after(const KsJson *json) {
+  if (__builtin_expect(ks_json_is_nested(json), 0)) return json + json->extent;
+  return json + 1;
+}
 
 #define KS_JSON_EACH_ELEMENT(element, array)                                                       \
-  for (const KsJson *element = (array) + 1; element != ks_json_after(array);                       \
-       element = ks_json_after(element))
+  for (const KsJson *element = (array) + 1, *element##_end = (array) + (array)->extent;            \
+       element != element##_end; element = ks_json_after(element))
 /* The member's value is `name + 1`. */
 #define KS_JSON_EACH_MEMBER(name, object)                                                          \
-  for (const KsJson *name = (object) + 1; name != ks_json_after(object);                           \
-       name = ks_json_after(name + 1))
+  for (const KsJson *name = (object) + 1, *name##_end = (object) + (object)->extent;               \
+       name != name##_end; name = ks_json_after(name + 1))
 
 /* Exactly one value, by RFC 8259. The result lives in `arena` and borrows `text`. Anything else is
  * KS_BAD_DATA, with the place and the cause. */

@@ -147,7 +147,7 @@ static bool match_members(KsArena *scratch, KsJsonShape *row, const KsJson *json
     if (!ks_json_string(scratch, member, &name)) return false;
     if (!(row->name_sizes & size_bit(name))) continue;
     ShapeField *field = &row->fields[*expected];
-    if (field->name.size != name.size || memcmp(field->name.bytes, name.bytes, name.size) != 0) {
+    if (!ks_slice_equals(field->name, name)) {
       int found = ks_name_table_find(&row->names, name);
       if (found < 0) continue;
       *expected = found;
@@ -168,6 +168,7 @@ int ks_json_read_row(KsJsonReader *reader, KsJsonShape *row, const KsJson *json,
   for (int i = 0; i < row->type.field_count; i++) {
     const ShapeField *field = &row->fields[i];
     if (field->member && !field->skipped) {
+      if (ks_json_read_usual(field->member, &field->shape->type, &fields[i])) continue;
       int rc = ks_json_read(reader, field->shape, field->member, &fields[i]);
       if (rc != SQLITE_OK) KS_TRY(part_failed(reader, rc, "field", field->name, &fields[i]));
     } else if (!field->member && reader->require_fields) {

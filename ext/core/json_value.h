@@ -6,6 +6,7 @@
 #ifndef KS_CORE_JSON_VALUE_H
 #define KS_CORE_JSON_VALUE_H
 
+#include "core/convert.h"
 #include "core/json_scanner.h"
 #include "core/type.h"
 #include "core/value.h"
@@ -39,6 +40,14 @@ int ks_json_read_row(KsJsonReader *reader, KsJsonShape *row, const KsJson *json,
 /* As a type that is not nested. */
 int ks_json_read_scalar(KsArena *scratch, const KsJson *json, KsType type, KsValue *out,
                         KsError *err);
+
+/* Its quick first try, which serves most values. */
+static inline bool ks_json_read_usual(const KsJson *json, const KsType *type, KsValue *out) {
+  if (json->kind != KS_JSON_NUMBER && (json->kind != KS_JSON_STRING || json->escaped)) return false;
+  if (!ks_type_is_text(*type)) return ks_parse_usual(ks_json_text(json), type, out);
+  *out = ks_text(ks_json_text(json));
+  return true;
+}
 
 /* ks_parse_value for a field of a message, of a type that is not text: blank is NULL. */
 int ks_parse_field(KsSlice text, KsType type, KsValue *out, KsError *err);

@@ -65,13 +65,13 @@ static char *put_compact(char *to, const KsJson *json) {
 
 bool ks_json_compact(KsArena *arena, const KsJson *json, KsSlice *out) {
   *out = ks_json_text(json);
-  if (json->kind < KS_JSON_STRING) return true;
+  if (json->kind < KS_JSON_STRING || (ks_json_is_nested(json) && !json->escaped)) return true;
   /* A separator stands before each entry but the first of all and the first in each nest. */
   size_t size = json->extent - 1U, controls = 0;
   for (const KsJson *entry = json; entry != ks_json_after(json); entry++) {
     if (ks_json_is_nested(entry)) size += entry->extent > 1 ? 1 : 2;
     else size += entry->size + (entry->kind == KS_JSON_STRING ? 2U : 0U);
-    for (size_t i = 0; entry->escaped && i < entry->size; i++)
+    for (size_t i = 0; entry->kind == KS_JSON_STRING && entry->escaped && i < entry->size; i++)
       controls += is_control(entry->bytes[i]);
   }
   if (size == json->size && !controls) return true;

@@ -64,11 +64,6 @@ void *ks_arena_zalloc(KsArena *arena, size_t size) {
   return block ? memset(block, 0, size) : NULL;
 }
 
-void *ks_arena_copy(KsArena *arena, const void *bytes, size_t size) {
-  void *block = ks_arena_alloc(arena, size);
-  return block && size ? memcpy(block, bytes, size) : block;
-}
-
 char *ks_arena_text(KsArena *arena, const char *bytes, size_t size) {
   char *text = ks_arena_alloc(arena, size + 1);
   if (!text) return NULL;

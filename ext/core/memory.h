@@ -2,7 +2,7 @@
 #ifndef KS_CORE_MEMORY_H
 #define KS_CORE_MEMORY_H
 
-#include "core/host.h"
+#include "core/bytes.h"
 
 /* Zeroed; release with sqlite3_free. A size of zero is not a failure. */
 void *ks_zalloc(size_t size);
@@ -25,7 +25,11 @@ static inline void *ks_arena_alloc(KsArena *arena, size_t size) {
   return block;
 }
 void *ks_arena_zalloc(KsArena *arena, size_t size);
-void *ks_arena_copy(KsArena *arena, const void *bytes, size_t size);
+static inline void *ks_arena_copy(KsArena *arena, const void *bytes, size_t size) {
+  char *block = ks_arena_alloc(arena, size);
+  if (block) ks_copy(block, bytes, size);
+  return block;
+}
 char *ks_arena_text(KsArena *arena, const char *bytes, size_t size); /* adds the NUL */
 char *ks_arena_printf(KsArena *arena, const char *format, ...) KS_PRINTF(2, 3);
 #define KS_NEW(arena, Type) ((Type *)ks_arena_zalloc(arena, sizeof(Type)))

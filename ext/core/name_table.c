@@ -2,9 +2,7 @@
 #include "core/name_table.h"
 
 #include "core/buffer.h"
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "core/hash.h"
 
 typedef struct KsNameSlot {
   KsSlice name; /* NULL bytes while free */

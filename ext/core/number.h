@@ -23,6 +23,37 @@ static inline int ks_take_digits(KsSlice *text, int most, int64_t *out) {
   return count;
 }
 
+/* The top bit of each byte that is no digit; exact up to the lowest such byte. */
+static inline uint64_t ks_non_digits(uint64_t word) {
+  const uint64_t each_byte = 0x0101010101010101;
+  uint64_t values = word ^ '0' * each_byte;
+  return (values | (values + (0x80 - 10) * each_byte)) & 0x80 * each_byte;
+}
+
+/* From one to eight bytes, all at once. False unless all are digits. */
+static inline bool ks_read_few_digits(const char *at, size_t count, uint64_t *out) {
+  const uint64_t zeros = 0x3030303030303030;
+  uint64_t digits = (ks_leading_word(at, count) ^ zeros) >> 8 * (8 - count);
+  uint64_t pairs = (digits >> 8 & 0x00ff00ff00ff00ff) * 10 + (digits & 0x00ff00ff00ff00ff);
+  uint64_t fours = (pairs >> 16 & 0x0000ffff0000ffff) * 100 + (pairs & 0x0000ffff0000ffff);
+  *out = (fours >> 32) * 10000 + (fours & 0xffffffff);
+  return !ks_non_digits(digits ^ zeros);
+}
+
+/* The usual whole number: a minus sign at most, and up to sixteen digits. False for any other. */
+static inline bool ks_read_plain_integer(KsSlice text, int64_t *out) {
+  bool negative = ks_take_character(&text, '-');
+  uint64_t high = 0, low;
+  size_t high_count = text.size > 8 ? text.size - 8 : 0;
+  if (!text.size || high_count > 8 ||
+      (high_count && !ks_read_few_digits(text.bytes, high_count, &high)) ||
+      !ks_read_few_digits(text.bytes + high_count, text.size - high_count, &low))
+    return false;
+  int64_t magnitude = (int64_t)(high * 100000000 + low);
+  *out = negative ? -magnitude : magnitude;
+  return true;
+}
+
 /* A number as written: a sign, digits around an optional point, and an optional exponent. */
 typedef struct KsNumeral {
   bool negative, has_exponent;

@@ -150,7 +150,9 @@ static int convert(const Cast *cast, const KsValue *value, KsType from, KsType t
 static int evaluate_cast(KsEval *eval, KsExpr *call, const KsValue *args, KsValue *out) {
   KsCastMode mode = call->function->variant;
   Cast cast = {eval, call->state, mode != KS_CAST_ASSIGN};
-  int rc = convert(&cast, args, ks_arg_type(call, 0), call->type, out);
+  const KsType *from = &call->args.items[0]->type;
+  if (ks_type_is_text(*from) && ks_parse_usual(args->text, &call->type, out)) return SQLITE_OK;
+  int rc = convert(&cast, args, *from, call->type, out);
   if (rc != KS_BAD_DATA || mode != KS_CAST_TRY) return rc;
   *out = ks_null();
   return SQLITE_OK;

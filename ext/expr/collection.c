@@ -130,6 +130,16 @@ static int select_field(KsBinder *binder, KsType row, const KsExpr *selector, in
   return SQLITE_OK;
 }
 
+/* Lazy, so that a row is not copied on the way. */
+static int field_of(KsEval *eval, KsExpr *call, const KsValue *args, KsValue *out) {
+  (void)args;
+  const KsValue *row;
+  KS_TRY(ks_eval_in_place(eval, call->args.items[0], out, &row));
+  size_t index = (size_t)call->args.items[1]->value.integer - 1;
+  *out = row->kind != KS_NULL && index < row->list.count ? row->list.items[index] : ks_null();
+  return SQLITE_OK;
+}
+
 /* Whichever way the field was named, the call goes on with its position. */
 static int bind_field(KsBinder *binder, KsExpr *call) {
   KsType row = ks_arg_type(call, 0);
@@ -140,6 +150,8 @@ static int bind_field(KsBinder *binder, KsExpr *call) {
   KsExpr *position = ks_expr_constant(binder, ks_integer(field + 1), ks_type(KS_TYPE_INT));
   if (!position) return binder->err->code;
   call->args.items[1] = position;
+  call->evaluate = field_of;
+  call->flags |= KS_CALL_LAZY;
   call->type = row.fields[field].type;
   call->type.not_null = false;
   return SQLITE_OK;

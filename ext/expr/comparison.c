@@ -16,8 +16,6 @@ typedef enum Outcome { LESS = 1, EQUAL = 2, GREATER = 4, UNORDERED = 8 } Outcome
 enum { TEXT_NUMBER_SCALE = 18, SORTED_LIST_FROM = 4 };
 
 static int order_of(const KsValue *left, const KsValue *right) {
-  if (left->kind == KS_INTEGER && right->kind == KS_INTEGER)
-    return (left->integer > right->integer) - (left->integer < right->integer);
   if (left->kind == KS_DECIMAL || right->kind == KS_DECIMAL)
     return ks_decimal_compare(ks_decimal_of(left), ks_decimal_of(right));
   return ks_value_compare(left, right);
@@ -48,18 +46,24 @@ static bool sort_maps(KsArena *scratch, KsValue *value, KsType type) {
   return true;
 }
 
-/* Neither is NULL. */
-static inline int compare(KsEval *eval, const KsExpr *call, const KsValue *left,
-                          const KsValue *right, Outcome *out) {
-  if (left->kind != KS_ITEMS) {
-    *out = outcome_of(left, right);
-    return SQLITE_OK;
-  }
+static int compare_nests(KsEval *eval, const KsExpr *call, const KsValue *left,
+                         const KsValue *right, Outcome *out) {
   KsValue sorted[] = {*left, *right};
   bool copied = sort_maps(eval->scratch, &sorted[0], ks_arg_type(call, 0)) &&
                 sort_maps(eval->scratch, &sorted[1], ks_arg_type(call, 0));
   *out = outcome_of(&sorted[0], &sorted[1]);
   return copied ? SQLITE_OK : ks_oom(eval->err);
+}
+
+/* Neither is NULL. */
+static inline int compare(KsEval *eval, const KsExpr *call, const KsValue *left,
+                          const KsValue *right, Outcome *out) {
+  if (left->kind == KS_INTEGER && right->kind == KS_INTEGER)
+    *out =
+        (Outcome)(LESS << ((left->integer >= right->integer) + (left->integer > right->integer)));
+  else if (left->kind != KS_ITEMS) *out = outcome_of(left, right);
+  else return compare_nests(eval, call, left, right, out);
+  return SQLITE_OK;
 }
 
 int ks_values_equal(KsEval *eval, const KsExpr *call, const KsValue *left, const KsValue *right,
@@ -121,12 +125,20 @@ static bool equality_unknown(const KsExpr *call, const KsValue *left, const KsVa
   return unknown;
 }
 
+/* Lazy, so that columns and constants are not copied. */
 static int relate(KsEval *eval, KsExpr *call, const KsValue *args, KsValue *out) {
+  (void)args;
+  KsValue rooms[2];
+  const KsValue *left, *right = NULL;
+  KS_TRY(ks_eval_in_place(eval, call->args.items[0], &rooms[0], &left));
+  if (left->kind != KS_NULL) KS_TRY(ks_eval_in_place(eval, call->args.items[1], &rooms[1], &right));
   Outcome outcome;
-  KS_TRY(compare(eval, call, &args[0], &args[1], &outcome));
-  *out = equality_unknown(call, &args[0], &args[1])
-             ? ks_null()
-             : ks_integer((outcome & call->function->variant) != 0);
+  if (!right || right->kind == KS_NULL || equality_unknown(call, left, right)) {
+    *out = ks_null();
+    return SQLITE_OK;
+  }
+  KS_TRY(compare(eval, call, left, right, &outcome));
+  *out = ks_integer((outcome & call->function->variant) != 0);
   return SQLITE_OK;
 }
 
@@ -230,12 +242,12 @@ static int bind_extreme(KsBinder *binder, KsExpr *call) {
 }
 
 const KsFunction ks_comparison_functions[] = {
-    {"=", "**:b", relate, 0, bind_all, EQUAL},
-    {"<>", "**:b", relate, 0, bind_all, LESS | GREATER | UNORDERED},
-    {"<", "**:b", relate, 0, bind_all, LESS},
-    {"<=", "**:b", relate, 0, bind_all, LESS | EQUAL},
-    {">", "**:b", relate, 0, bind_all, GREATER},
-    {">=", "**:b", relate, 0, bind_all, GREATER | EQUAL},
+    {"=", "**:b", relate, KS_CALL_LAZY, bind_all, EQUAL},
+    {"<>", "**:b", relate, KS_CALL_LAZY, bind_all, LESS | GREATER | UNORDERED},
+    {"<", "**:b", relate, KS_CALL_LAZY, bind_all, LESS},
+    {"<=", "**:b", relate, KS_CALL_LAZY, bind_all, LESS | EQUAL},
+    {">", "**:b", relate, KS_CALL_LAZY, bind_all, GREATER},
+    {">=", "**:b", relate, KS_CALL_LAZY, bind_all, GREATER | EQUAL},
     {"BETWEEN", "***:b", between, KS_CALL_SEES_NULL, bind_all, false},
     {"BETWEEN SYMMETRIC", "***:b", between, KS_CALL_SEES_NULL, bind_all, true},
     {"GREATEST", "*+:*", extreme, 0, bind_extreme, 1},

@@ -15,7 +15,7 @@ static int name_failure(KsEval *eval, const KsExpr *call, int rc) {
   return ks_error_context(eval->err, "%s", call->name);
 }
 
-static inline int run(KsEval *eval, KsExpr *call, KsValue *out) {
+static inline __attribute__((always_inline)) int run(KsEval *eval, KsExpr *call, KsValue *out) {
   if (call->flags & KS_CALL_LAZY) return call->evaluate(eval, call, NULL, out);
   KsValue on_stack[ARGS_ON_STACK], *args = on_stack;
   int count = call->args.count;
@@ -49,13 +49,6 @@ int ks_eval_call(KsEval *eval, KsExpr *call, KsValue *out) {
     KS_TRY(ks_memo_evaluate(eval, call, run_tree, &eval->row[call->sole_input->column], out));
   else KS_TRY(run(eval, call, out));
   if (call->shared) call->value = *out, call->stamp = eval->stamp + 1;
-  return SQLITE_OK;
-}
-
-int ks_eval_test(KsEval *eval, KsExpr *condition, bool *out) {
-  KsValue value;
-  KS_TRY(ks_eval(eval, condition, &value));
-  *out = value.kind != KS_NULL && value.integer;
   return SQLITE_OK;
 }
 

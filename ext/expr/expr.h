@@ -70,14 +70,31 @@ struct KsExpr {
 
 int ks_eval_call(KsEval *eval, KsExpr *call, KsValue *out);
 
+static inline const KsValue *ks_eval_leaf(const KsEval *eval, const KsExpr *expr) {
+  return expr->kind == KS_EXPR_COLUMN ? &eval->row[expr->column] : &expr->value;
+}
+
 static inline int ks_eval(KsEval *eval, KsExpr *expr, KsValue *out) {
-  if (expr->kind == KS_EXPR_CALL) return ks_eval_call(eval, expr, out);
-  *out = expr->kind == KS_EXPR_COLUMN ? eval->row[expr->column] : expr->value;
+  if (expr->kind != KS_EXPR_CALL) *out = *ks_eval_leaf(eval, expr);
+  else if (expr->flags & KS_CALL_LAZY && !expr->shared && !expr->sole_input)
+    return expr->evaluate(eval, expr, NULL, out);
+  else return ks_eval_call(eval, expr, out);
   return SQLITE_OK;
 }
 
+/* Points at the result, and needs `room` only for a call's. */
+static inline int ks_eval_in_place(KsEval *eval, KsExpr *expr, KsValue *room, const KsValue **out) {
+  *out = expr->kind == KS_EXPR_CALL ? room : ks_eval_leaf(eval, expr);
+  return expr->kind == KS_EXPR_CALL ? ks_eval(eval, expr, room) : SQLITE_OK;
+}
+
 /* Whether a BOOLEAN is TRUE. */
-int ks_eval_test(KsEval *eval, KsExpr *condition, bool *out);
+static inline int ks_eval_test(KsEval *eval, KsExpr *condition, bool *out) {
+  KsValue value;
+  KS_TRY(ks_eval(eval, condition, &value));
+  *out = value.kind != KS_NULL && value.integer;
+  return SQLITE_OK;
+}
 
 /* What building needs. Builders return NULL with `err` filled, and pass a NULL operand on. */
 typedef struct KsBinder {

@@ -38,7 +38,7 @@ int ks_json_gathered(KsBuilder *entries, KsJsonKind kind, const KsJson **out) {
   if (!entries->size) ks_builder_extend(entries, sizeof(KsJson));
   KS_TRY(ks_builder_check(entries));
   KsJson *nest = (KsJson *)entries->bytes;
-  *nest = (KsJson){"", 0, kind, false, entries->size / sizeof *nest};
+  *nest = (KsJson){"", 0, kind, true, entries->size / sizeof *nest};
   *out = nest;
   return SQLITE_OK;
 }

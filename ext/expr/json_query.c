@@ -126,17 +126,19 @@ static bool is_canonical_number(const KsJson *number) {
   return true;
 }
 
-static int read_as(KsEval *eval, Query *query, const KsJson *json, KsType type, KsValue *out) {
-  if (ks_type_is_text(type) &&
+static inline int read_as(KsEval *eval, Query *query, const KsJson *json, const KsType *type,
+                          KsValue *out) {
+  if (ks_type_is_text(*type) &&
       (ks_json_is_nested(json) || (json->kind == KS_JSON_NUMBER && !is_canonical_number(json))))
     return ks_json_canonical(eval, &query->buffer, json, out);
-  return ks_json_read_scalar(eval->scratch, json, type, out, eval->err);
+  if (ks_json_read_usual(json, type, out)) return SQLITE_OK;
+  return ks_json_read_scalar(eval->scratch, json, *type, out, eval->err);
 }
 
 static int convert_value(KsEval *eval, KsExpr *call, const KsJson *found, bool *fits,
                          KsValue *out) {
   *fits = !ks_json_is_nested(found);
-  return *fits ? read_as(eval, call->state, found, call->type, out) : SQLITE_OK;
+  return *fits ? read_as(eval, call->state, found, &call->type, out) : SQLITE_OK;
 }
 
 static int read_elements(KsEval *eval, KsExpr *call, const KsJson *array, KsValue *out) {
@@ -145,7 +147,7 @@ static int read_elements(KsEval *eval, KsExpr *call, const KsJson *array, KsValu
   KsBuilder items = {.eval = eval};
   KS_JSON_EACH_ELEMENT (element, array) {
     KsValue item;
-    KS_TRY(read_as(eval, call->state, element, call->type.fields[0].type, &item));
+    KS_TRY(read_as(eval, call->state, element, &call->type.fields[0].type, &item));
     ks_builder_item(&items, item);
   }
   return ks_builder_list(&items, out);

@@ -67,12 +67,25 @@ static void end_cell(Reader *reader, const char *at) {
   reader->at = reader->more_cells ? at + reader->csv->delimiter.size : at;
 }
 
+/* The first byte that is a stop, or a control character that might be. */
+static inline const char *find_stop(const KsCsv *csv, const char *at, const char *end) {
+  const uint64_t each_byte = 0x0101010101010101;
+  uint64_t delimiters = (unsigned char)*csv->delimiter.bytes * each_byte;
+  for (; end - at >= 8 && csv->escape < 0; at += 8) {
+    uint64_t word = le64toh(ks_load64(at)), differences = word ^ delimiters;
+    uint64_t small = (word - ('\r' + 1) * each_byte) & ~word;
+    uint64_t found = (small | ((differences - each_byte) & ~differences)) & 0x80 * each_byte;
+    if (found) return at + __builtin_ctzll(found) / 8;
+  }
+  while (at < end && !csv->stops[(unsigned char)*at]) at++;
+  return at;
+}
+
 static int read_plain_cell(Reader *reader, KsSlice *cell) {
-  const bool *stops = reader->csv->stops;
   const char *at = reader->at;
   bool escaped = false;
   for (;; at++) {
-    while (at < reader->end && !stops[(unsigned char)*at]) at++;
+    at = find_stop(reader->csv, at, reader->end);
     if (at_delimiter(reader, at) || at_line_end(reader, at)) break;
     if (peek(reader, at) == reader->csv->escape && at + 1 < reader->end) escaped = true, at++;
   }
@@ -165,12 +178,30 @@ static int wrong_width(const Reader *reader, const char *start, int cells) {
       reader->csv->base.field_count, cells == 1 ? "; is csv.field-delimiter right?" : "");
 }
 
+/* Takes the cells that need no more than finding their end, and returns how many. */
+static int split_simple_cells(Reader *reader, KsValue *fields, int width) {
+  const KsCsv *csv = reader->csv;
+  const char *at = reader->at, *end = reader->end;
+  int count = 0;
+  while (count < width && at < end && (unsigned char)*at > ' ' && *at != csv->quote) {
+    const char *stop = find_stop(csv, at, end);
+    if (stop != end && (*stop != *csv->delimiter.bytes || csv->delimiter.size > 1)) break;
+    fields[count++] = ks_text((KsSlice){at, (size_t)(stop - at)});
+    if (stop == end) reader->more_cells = false;
+    at = stop == end ? end : stop + 1;
+  }
+  reader->at = at;
+  return count;
+}
+
 /* Splits a record into `fields`, as text. One delimiter too many at its end is allowed. */
 static int split_record(Reader *reader, KsValue *fields) {
   const char *start = reader->at;
-  int width = reader->csv->base.field_count, count = 0;
+  int width = reader->csv->base.field_count;
+  reader->more_cells = true;
+  int count = split_simple_cells(reader, fields, width);
   KsSlice cell = {0};
-  for (reader->more_cells = true; reader->more_cells; count++) {
+  for (; reader->more_cells; count++) {
     KS_TRY(read_cell(reader, &cell));
     if (count < width) fields[count] = ks_text(cell);
   }
@@ -188,7 +219,12 @@ static int read_record(Reader *reader) {
   for (int i = 0; i < reader->csv->base.field_count; i++) {
     const KsFormatField *field = &reader->csv->base.fields[i];
     if (field->unused || fields[i].kind == KS_NULL) continue;
-    if (convert(reader, fields[i].text, &field->type, &fields[i]) == SQLITE_OK) continue;
+    KsSlice text = fields[i].text;
+    if (!reader->csv->null_literal.bytes &&
+        (ks_type_is_text(field->type) ? ks_utf8_valid(text)
+                                      : ks_parse_usual(text, &field->type, &fields[i])))
+      continue;
+    if (convert(reader, text, &field->type, &fields[i]) == SQLITE_OK) continue;
     fields[i] = ks_null();
     KS_TRY(ks_rows_tolerate(reader->rows, ks_error_context(reader->err, "field %s", field->name),
                             reader->err));

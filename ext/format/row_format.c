@@ -60,7 +60,7 @@ int ks_format_timestamp(int64_t ticks, int64_t per_second, KsType type, KsValue 
 }
 
 int ks_rows_add(KsMessageRows *rows, KsChange change, const KsValue *fields, KsError *err) {
-  for (int i = 0; i < rows->format->field_count; i++) {
+  for (int i = 0; rows->format->has_not_null && i < rows->format->field_count; i++) {
     const KsFormatField *field = &rows->format->fields[i];
     if (field->type.not_null && !field->unused && fields[i].kind == KS_NULL)
       return ks_bad_data(err, "field %s has no value, but is declared NOT NULL", field->name);
@@ -100,6 +100,7 @@ int ks_row_format_init(KsArena *arena, const KsFormatSpec *spec, KsRowFormat *fo
   if (!fields || !typed) return ks_oom(err);
   for (int i = 0; i < spec->field_count; i++) {
     fields[i] = spec->fields[i];
+    format->has_not_null |= fields[i].type.not_null;
     typed[i] = (KsField){fields[i].name, fields[i].type};
   }
   format->methods.decode = decode;

@@ -35,7 +35,7 @@ struct KsRowFormat {
   const KsFormatField *fields;
   int field_count;
   KsType row_type; /* the fields, as a ROW */
-  bool ignore_errors;
+  bool ignore_errors, has_not_null;
 };
 
 /* Copies the fields, reads ignore-parse-errors, and sets `methods.decode`. */

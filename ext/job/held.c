@@ -1,8 +1,7 @@
 /* held.c: a list of changes, with a hash table to find each key's. */
 #include "job/held.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "core/hash.h"
 
 typedef struct KsHeldSlot {
   uint64_t hash;

@@ -1,14 +1,12 @@
 /* reject.c: what becomes of a record that cannot be used. It stops the stream, unless the stream
  * rejects such records or was told to skip this one; then it is kept in NAME_rejects. */
 #include "core/convert.h"
+#include "core/hash.h"
 #include "expr/sqlite_value.h"
 #include "job/input.h"
 #include "job/sink.h"
 
 #include <stdio.h>
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 enum { REJECT_WIDTH = 6 }; /* the columns of NAME_rejects after the id */
 

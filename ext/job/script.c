@@ -1,11 +1,9 @@
 /* script.c: takes a Flink script. All of it is checked and planned before anything is created. */
 #include "job/script.h"
+#include "core/hash.h"
 #include "core/json_writer.h"
 #include "expr/sqlite_value.h"
 #include "sql/parser.h"
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 typedef struct Job {
   KsListed listed;

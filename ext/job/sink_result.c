@@ -1,10 +1,8 @@
 /* sink_result.c: keeps a SELECT stream's rows in its store, as result.h describes. */
+#include "core/hash.h"
 #include "job/result.h"
 #include "job/sink.h"
 #include "operator/expiry.h"
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 typedef struct ResultSink {
   KsSink sink;

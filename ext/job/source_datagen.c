@@ -1,10 +1,8 @@
 /* source_datagen.c: reads a datagen table, whose offsets number its rows. Following it keeps to its
  * rate. A sync reads at once all of a bounded one, and a second's worth of an endless one. */
+#include "core/hash.h"
 #include "job/generator.h"
 #include "job/input.h"
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 enum { BATCH_ROWS = 1024 };
 

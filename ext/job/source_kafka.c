@@ -5,8 +5,7 @@
  * following, streams that stand far from the others get a second consumer until they draw level. */
 #include "job/scout.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "core/hash.h"
 
 enum {
   TIDY_RECORDS = 32,

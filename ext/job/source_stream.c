@@ -115,7 +115,7 @@ static int fetch_piece(StreamInput *reader, int64_t *first) {
     rc = sqlite3_errcode(upstream->db) == SQLITE_NOMEM ? ks_oom(err)
                                                        : ks_buffer_check(&reader->piece, err);
   } else if (rc == SQLITE_OK) {
-    rc = ks_store_damaged(err);
+    rc = ks_damaged(err);
   }
   sqlite3_finalize(row);
   return rc;
@@ -145,7 +145,7 @@ static int pump(KsInput *input, int wait_ms, bool *worked) {
     progress->bookmark.next = offset + 1;
   }
   *worked = true;
-  return progress->bookmark.next > before ? SQLITE_OK : ks_store_damaged(&stream->error);
+  return progress->bookmark.next > before ? SQLITE_OK : ks_damaged(&stream->error);
 }
 
 static int delete_read_pieces(KsInput *input) {

@@ -1,10 +1,8 @@
 /* storage.c: creates, finds and reads a stream's shadow tables. */
 #include "job/storage.h"
 
+#include "core/hash.h"
 #include "sql/parser.h"
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 static const struct {
   const char *suffix, *definition;

@@ -1,8 +1,7 @@
 /* written.c: notes the keys that a stream writes, and retracts them for a rebuild. */
 #include "job/written.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "core/hash.h"
 
 static bool can_delete(const KsSink *sink) {
   return sink->keyed && sink->target->relation.looks_up;

@@ -1,12 +1,11 @@
 /* consumer.c: fetches the assigned partitions into one bounded queue and hands out its records. */
 #include "kafka/consumer_state.h"
 
+#include "core/hash.h"
+
 #include <inttypes.h>
 #include <search.h>
 #include <stdlib.h>
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 enum {
   LINE_BYTES = 64,

@@ -5,6 +5,7 @@
  * ones begin by settling whatever transaction was left open. */
 #include "kafka/producer.h"
 
+#include "core/hash.h"
 #include "kafka/batch.h"
 #include "kafka/client.h"
 
@@ -12,9 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 enum { MOST_UNACKNOWLEDGED = 50000, DIGEST_CHARACTERS = 16 };
 

@@ -1,8 +1,7 @@
 /* cache.c: a chained hash table whose entries are also linked in order of use. */
 #include "mysql/cache.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "core/hash.h"
 
 enum { MAX_BUCKETS = 1 << 19 }; /* about as many entries as can fit */
 

@@ -5,11 +5,9 @@
  * is halved until the row at fault stands alone. A row that clashes on a unique value is put off
  * until the rest have been written, as one of them may give that value up. */
 #include "core/codec.h"
+#include "core/hash.h"
 #include "mysql/progress.h"
 #include "mysql/target.h"
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 enum { MAX_PUT_OFF_BYTES = 16 << 20, MAX_RETRY_ROUNDS = 32 };
 

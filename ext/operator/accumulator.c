@@ -134,7 +134,7 @@ int ks_accumulators_update(KsAccumulators *accumulators, KsSlice group, KsSlice 
     states.failed |= reader.failed && state.size;
   }
   KsError *err = ks_op_error(accumulators->store.op);
-  return states.failed && before.size ? ks_store_damaged(err) : ks_buffer_check(after, err);
+  return states.failed && before.size ? ks_damaged(err) : ks_buffer_check(after, err);
 }
 
 int ks_accumulators_results(KsAccumulators *accumulators, KsSlice group, KsSlice state,
@@ -146,7 +146,7 @@ int ks_accumulators_results(KsAccumulators *accumulators, KsSlice group, KsSlice
     KsReader reader = ks_reader(own);
     int rc = accumulator->call.function->result(accumulator, &reader, out++);
     if ((states.failed && state.size) || (reader.failed && own.size))
-      return ks_store_damaged(ks_accumulator_error(accumulator));
+      return ks_damaged(ks_accumulator_error(accumulator));
     KS_TRY(rc);
   }
   return SQLITE_OK;

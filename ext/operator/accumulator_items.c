@@ -77,7 +77,7 @@ int ks_tally_update(KsAccumulator *accumulator, KsCollection tally, const KsValu
   }
   KsReader reader = ks_reader(entry.value);
   *before = ks_read_count(&reader);
-  if (!*before) return ks_store_damaged(err);
+  if (!*before) return ks_damaged(err);
   if (only_notes) return SQLITE_OK;
   if (*before + sign == 0) {
     if (first) KS_TRY(rescue(accumulator, &reader, width, first));
@@ -132,7 +132,7 @@ int ks_log_pop(KsAccumulator *accumulator, KsValue *item) {
   KsError *err = ks_accumulator_error(accumulator);
   KsItemCursor cursor = {0};
   KS_TRY(ks_items_next(accumulator, KS_LOG, &cursor, 0, item));
-  if (!cursor.count) return ks_store_damaged(err);
+  if (!cursor.count) return ks_damaged(err);
   KsReader reader = ks_reader(cursor.entry.value);
   ks_read_count(&reader);
   KS_TRY(rescue(accumulator, &reader, 1, item));

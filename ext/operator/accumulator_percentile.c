@@ -58,7 +58,7 @@ static int value_at(KsAccumulator *accumulator, double position, KsValue *out) {
   KsValue item[2];
   do {
     KS_TRY(ks_items_next(accumulator, KS_TALLY, &cursor, 2, item));
-    if (!cursor.count) return ks_store_damaged(ks_accumulator_error(accumulator));
+    if (!cursor.count) return ks_damaged(ks_accumulator_error(accumulator));
     if (seen < lower) below = item[VALUE].real;
     seen += (double)cursor.count * (double)item[FREQUENCY].integer;
   } while (seen < higher);

@@ -31,7 +31,7 @@ static int read_group(KsSlice entry, Group *out, KsError *err) {
   out->rows = ks_read_count(&reader);
   out->key_values = ks_read_sized(&reader);
   out->state = (KsSlice){reader.next, (size_t)(reader.end - reader.next)};
-  return reader.failed ? ks_store_damaged(err) : SQLITE_OK;
+  return reader.failed ? ks_damaged(err) : SQLITE_OK;
 }
 
 /* Starts the entry, which the accumulators' state completes. */

@@ -1,8 +1,7 @@
 /* bag.c: see bag.h. */
 #include "operator/bag.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "core/hash.h"
 
 enum { SUFFIX_BYTES = 16 }; /* the place and the sequence number */
 

@@ -39,7 +39,7 @@ static int expire_or_wait(KsExpiry *expiry, KsSlice key) {
   KsError *err = ks_op_error(expiry->op);
   KsSlot *slot;
   KS_TRY(ks_map_find(expiry->touched, key, &slot, err));
-  if (!ks_slot_value(slot).bytes) return ks_store_damaged(err);
+  if (!ks_slot_value(slot).bytes) return ks_damaged(err);
   int64_t end = end_of_life(expiry, last_touched(slot));
   if (end > expiry->op->runtime->eval.now) return ks_timers_add(expiry->timers, end, key, err);
   KS_TRY(expiry->forget(expiry->op, key));

@@ -90,7 +90,7 @@ static bool is_safe_as(const KsValue *value, const KsType *type) {
 int ks_op_decode(KsOp *op, KsReader *reader, const KsType *types, int width, KsValue *row) {
   KS_TRY(ks_row_decode(reader, op->runtime->eval.scratch, row, width, ks_op_error(op)));
   for (int i = 0; i < width; i++)
-    if (!is_safe_as(&row[i], &types[i])) return ks_store_damaged(ks_op_error(op));
+    if (!is_safe_as(&row[i], &types[i])) return ks_damaged(ks_op_error(op));
   return SQLITE_OK;
 }
 

@@ -50,7 +50,7 @@ static int enter_partition(Rank *rank, KsSlice key, KsSlice entry) {
   KsReader reader = ks_reader(entry.bytes ? entry : (KsSlice){"\0", 2});
   read_cut(&reader, &rank->skipped);
   read_cut(&reader, &rank->top);
-  return reader.failed ? ks_store_damaged(ks_op_error(&rank->keyed.op)) : SQLITE_OK;
+  return reader.failed ? ks_damaged(ks_op_error(&rank->keyed.op)) : SQLITE_OK;
 }
 
 static void write_entry(Rank *rank) {
@@ -139,7 +139,7 @@ static int locate(Rank *rank, KsSlice tier, Cursor *out) {
     if (ks_slice_equals(out->tier, tier)) return SQLITE_OK;
     KS_TRY(ks_tiers_before(&rank->tiers, out->tier, &out->tier));
   }
-  return ks_store_damaged(ks_op_error(&rank->keyed.op));
+  return ks_damaged(ks_op_error(&rank->keyed.op));
 }
 
 static int emit_partition(Rank *rank, bool inserts) {
@@ -155,7 +155,7 @@ static int emit_partition(Rank *rank, bool inserts) {
 static int decode_tier(Rank *rank, KsSlice tier, KsValue *row) {
   KsEntry entry = {0};
   KS_TRY(ks_tiers_next_row(&rank->tiers, tier, &entry));
-  if (!entry.key.bytes) return ks_store_damaged(ks_op_error(&rank->keyed.op));
+  if (!entry.key.bytes) return ks_damaged(ks_op_error(&rank->keyed.op));
   return ks_op_decode_row(&rank->keyed.op, entry.value, row);
 }
 

@@ -178,7 +178,7 @@ static int emit_session(Session *session, Span span) {
     KS_TRY(make_row_key(session, arrivals[i]));
     KS_TRY(ks_tree_seek(session->rows, KS_SEEK_EQ, ks_buffer_slice(session->key), &entry,
                         ks_op_error(op)));
-    if (!entry.key.bytes) return ks_store_damaged(ks_op_error(op));
+    if (!entry.key.bytes) return ks_damaged(ks_op_error(op));
     KS_TRY(ks_op_decode_row(op, entry.value, session->row));
     KS_TRY(ks_op_emit(op, KS_INSERT, session->row));
     KS_TRY(ks_tree_delete(session->rows, entry.key, ks_op_error(op)));

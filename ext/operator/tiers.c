@@ -10,8 +10,7 @@
  * an even sequence number. */
 #include "operator/tiers.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "core/hash.h"
 
 enum { ARRIVAL_BYTES = sizeof(int64_t) };
 
@@ -84,7 +83,7 @@ static int seek(KsTiers *tiers, KsSeek how, KsSlice first, KsSlice second, KsEnt
   KS_TRY(ks_tree_seek(tiers->rows, how, key, out, error_of(tiers)));
   size_t skipped = tiers->partition.size;
   if (!out->key.bytes || !ks_slice_starts_with(out->key, tiers->partition)) *out = (KsEntry){0};
-  else if (out->key.size < skipped + ARRIVAL_BYTES) return ks_store_damaged(error_of(tiers));
+  else if (out->key.size < skipped + ARRIVAL_BYTES) return ks_damaged(error_of(tiers));
   else out->key = (KsSlice){out->key.bytes + skipped, out->key.size - skipped};
   return SQLITE_OK;
 }
@@ -114,7 +113,7 @@ int ks_tiers_after(KsTiers *tiers, KsSlice tier, KsSlice *out) {
   KS_TRY(seek(tiers, KS_SEEK_GT, tier, has_ties ? past_all_arrivals : nothing, &entry));
   *out = tier_of(tiers, entry.key);
   bool went_back = out->bytes && tier.bytes && ks_slice_compare(*out, tier) <= 0;
-  return went_back ? ks_store_damaged(error_of(tiers)) : SQLITE_OK;
+  return went_back ? ks_damaged(error_of(tiers)) : SQLITE_OK;
 }
 
 int ks_tiers_before(KsTiers *tiers, KsSlice tier, KsSlice *out) {

@@ -2,8 +2,7 @@
  * key is the query's own even when it is computed again, and ties saved state to its plan. */
 #include "plan/node.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "core/hash.h"
 
 uint64_t ks_identity_mix(uint64_t identity, uint64_t more) {
   XXH64_canonical_t bytes;

@@ -4,15 +4,13 @@
  *   SELECT * FROM totals WHERE class = 7;
  *
  * Equalities on the leading key columns narrow the scan, and SQLite still tests every row. */
+#include "core/hash.h"
 #include "expr/sqlite_value.h"
 #include "job/result.h"
 #include "job/stream.h"
 #include "sql/parser.h"
 #include "sqlite/stream_modules.h"
 #include "sqlite/vtab.h"
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 typedef struct Table {
   sqlite3_vtab base;

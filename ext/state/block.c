@@ -59,7 +59,7 @@ int ks_block_search(const KsBlock *block, KsSlice key, bool *found) {
   int low = 0, high = block->count;
   /* In the last block of a tree, most new keys go at the end. */
   for (int middle = block->high.size ? high / 2 : high - 1; low < high; middle = (low + high) / 2) {
-    int order = ks_key_compare(ks_block_key(block, middle), key);
+    int order = ks_slice_compare(ks_block_key(block, middle), key);
     if (order == 0) {
       *found = true;
       return middle;
@@ -147,15 +147,15 @@ int ks_block_unpack(KsBlock *block, KsSlice stored, KsError *err) {
   int count = 0;
   do {
     if (count == KS_BLOCK_ENTRIES || (count && stored.size > KS_BLOCK_BYTES))
-      return ks_store_damaged(err);
+      return ks_damaged(err);
     block->offsets[count] = (uint16_t)(reader.next - stored.bytes);
     KsSlice key = ks_entry_unpack(&reader).key;
-    int order = ks_key_compare(previous, key);
-    if (reader.failed || order > 0 || (order == 0 && count)) return ks_store_damaged(err);
+    int order = ks_slice_compare(previous, key);
+    if (reader.failed || order > 0 || (order == 0 && count)) return ks_damaged(err);
     previous = key;
     count++;
   } while (reader.next != reader.end);
-  if (block->high.size && ks_key_compare(previous, block->high) >= 0) return ks_store_damaged(err);
+  if (block->high.size && ks_slice_compare(previous, block->high) >= 0) return ks_damaged(err);
 
   if (!make_room(block, stored.size)) return ks_oom(err);
   memcpy(block->bytes, stored.bytes, stored.size);
@@ -169,8 +169,8 @@ int ks_block_peek(KsSlice stored, KsSlice key, KsSlice *value, KsError *err) {
   KsReader reader = ks_reader(stored);
   do {
     KsEntry entry = ks_entry_unpack(&reader);
-    if (reader.failed) return ks_store_damaged(err);
-    int order = ks_key_compare(entry.key, key);
+    if (reader.failed) return ks_damaged(err);
+    int order = ks_slice_compare(entry.key, key);
     if (order == 0) *value = entry.value;
     if (order >= 0) break;
   } while (reader.next != reader.end);

@@ -4,8 +4,6 @@
 
 #include "state/store.h"
 
-#include <endian.h>
-
 /* A block of several entries stays within both, so that its row fits a 4 KB page. */
 enum { KS_BLOCK_BYTES = 3900, KS_BLOCK_ENTRIES = 320 };
 
@@ -44,20 +42,6 @@ static inline KsSlice ks_block_key(const KsBlock *block, int position) {
 static inline KsEntry ks_block_entry(const KsBlock *block, int position) {
   KsReader reader = ks_block_reader(block, position);
   return ks_entry_unpack(&reader);
-}
-
-/* ks_slice_compare, inline for searches. The first word decides most of them. */
-static inline int ks_key_compare(KsSlice left, KsSlice right) {
-  size_t shared = left.size < right.size ? left.size : right.size, at = 0;
-  for (uint64_t ours, theirs; at + sizeof ours <= shared; at += sizeof ours) {
-    memcpy(&ours, left.bytes + at, sizeof ours);
-    memcpy(&theirs, right.bytes + at, sizeof theirs);
-    if (ours != theirs) return be64toh(ours) < be64toh(theirs) ? -1 : 1;
-  }
-  for (; at < shared; at++)
-    if (left.bytes[at] != right.bytes[at])
-      return (unsigned char)left.bytes[at] - (unsigned char)right.bytes[at];
-  return (left.size > right.size) - (left.size < right.size);
 }
 
 /* The position of the first key that is not less than `key`. */

@@ -392,7 +392,7 @@ int ks_map_remove(KsMap *map, KsSlot *slot, KsError *err) {
 static int compare_dirty(const void *left_element, const void *right_element) {
   const Dirty *left = left_element, *right = right_element;
   if (left->sort_word != right->sort_word) return left->sort_word < right->sort_word ? -1 : 1;
-  return ks_key_compare(ks_slot_key(left->slot), ks_slot_key(right->slot));
+  return ks_slice_compare(ks_slot_key(left->slot), ks_slot_key(right->slot));
 }
 
 /* Sort words spare most comparisons a visit to two slots that are far apart in memory. */
@@ -418,8 +418,7 @@ static int save_slot(KsMap *map, KsTree *tree, KsSlot *slot, KsError *err) {
   if (slot->present) KS_TRY(ks_tree_put(tree, ks_slot_key(slot), ks_slot_value(slot), err));
   else KS_TRY(ks_tree_delete(tree, ks_slot_key(slot), err));
   int added = slot->present - slot->stored;
-  if (__builtin_add_overflow(*map->stored_count, added, map->stored_count))
-    return ks_store_damaged(err);
+  if (__builtin_add_overflow(*map->stored_count, added, map->stored_count)) return ks_damaged(err);
   map->cached_stored_count += added;
   slot->stored = slot->present;
   set_place(map, slot, &slot->dirty_at, 0);

@@ -1,12 +1,10 @@
 /* slots.c: the hash table under a map. */
 #include "state/slots.h"
 
+#include "core/hash.h"
 #include "core/memory.h"
 
 #include <sys/mman.h>
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 enum { FEWEST_BUCKETS = 16, HUGE_PAGE_BYTES = 2 << 20 };
 

@@ -137,7 +137,7 @@ static int add_to_total(KsStore *store, int total, int64_t added, KsError *err) 
   if (!added) return SQLITE_OK;
   int64_t *number = NULL;
   KS_TRY(ks_store_counter(store, total, &number, err));
-  return __builtin_add_overflow(*number, added, number) ? ks_store_damaged(err) : SQLITE_OK;
+  return __builtin_add_overflow(*number, added, number) ? ks_damaged(err) : SQLITE_OK;
 }
 
 static int save_numbers(KsStore *store, KsError *err) {

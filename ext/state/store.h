@@ -35,9 +35,6 @@ int ks_store_tree(KsStore *store, int space, KsTree **out, KsError *err);
 int ks_store_map(KsStore *store, int space, KsMap **out, KsError *err);
 int ks_store_timers(KsStore *store, int space, KsTimers **out, KsError *err);
 
-/* SQLITE_CORRUPT_VTAB, for stored bytes that make no sense. */
-int ks_store_damaged(KsError *err);
-
 /* `key.bytes` is NULL when there is no such entry. */
 typedef struct KsEntry {
   KsSlice key, value;

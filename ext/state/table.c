@@ -12,8 +12,6 @@ static const char *const statement_sql[KS_TABLE_STATEMENTS] = {
     [DELETE] = "DELETE FROM %s WHERE id = ?",
 };
 
-int ks_store_damaged(KsError *err) { return ks_reader_check(&(KsReader){.failed = true}, err); }
-
 int ks_blocks_open(KsBlockTable *table, sqlite3 *db, const char *schema, const char *name,
                    KsError *err) {
   *table = (KsBlockTable){.db = db, .name = sqlite3_mprintf("\"%w\".\"%w\"", schema, name)};
@@ -63,7 +61,7 @@ static int bind_bytes(sqlite3_stmt *statement, int parameter, KsSlice bytes, KsE
 }
 
 static int column_bytes(sqlite3_stmt *statement, int column, KsSlice *out, KsError *err) {
-  if (sqlite3_column_type(statement, column) != SQLITE_BLOB) return ks_store_damaged(err);
+  if (sqlite3_column_type(statement, column) != SQLITE_BLOB) return ks_damaged(err);
   const char *bytes = sqlite3_column_blob(statement, column);
   *out = (KsSlice){bytes ? bytes : "", (size_t)sqlite3_column_bytes(statement, column)};
   return bytes || !out->size ? SQLITE_OK : ks_oom(err);
@@ -82,7 +80,7 @@ int ks_blocks_find(KsBlockTable *table, int space, KsSeek seek, KsSlice key, KsB
   int rc = sqlite3_step(statement);
   if (rc != SQLITE_ROW) return rc == SQLITE_DONE ? SQLITE_OK : ks_fail_sqlite(err, table->db);
   out->id = sqlite3_column_int64(statement, 0);
-  if (!out->id) return ks_store_damaged(err);
+  if (!out->id) return ks_damaged(err);
   KS_TRY(column_bytes(statement, 1, &out->low, err));
   return column_bytes(statement, 2, &out->entries, err);
 }

@@ -82,11 +82,11 @@ static void delist(KsTree *tree, int place) {
 
 /* These three are about `key` itself or, with `below`, the keys just before it. */
 static bool starts_by(const KsBlock *block, KsSlice key, bool below) {
-  return ks_key_compare(block->low, key) < !below;
+  return ks_slice_compare(block->low, key) < !below;
 }
 
 static bool reaches(const KsBlock *block, KsSlice key, bool below) {
-  return !block->high.size || ks_key_compare(key, block->high) < below;
+  return !block->high.size || ks_slice_compare(key, block->high) < below;
 }
 
 static bool covers(const KsBlock *block, KsSlice key, bool below) {
@@ -94,7 +94,7 @@ static bool covers(const KsBlock *block, KsSlice key, bool below) {
 }
 
 static bool precedes(const KsBlock *lower, const KsBlock *upper) {
-  return lower->high.size && ks_key_compare(lower->high, upper->low) <= 0;
+  return lower->high.size && ks_slice_compare(lower->high, upper->low) <= 0;
 }
 
 static int read_block(KsTree *tree, KsSlice key, bool below, KsBlock **out, KsError *err) {
@@ -104,7 +104,7 @@ static int read_block(KsTree *tree, KsSlice key, bool below, KsBlock **out, KsEr
   int rc = ks_blocks_find(table, tree->space->number, seek, key, &row, err);
   if (rc == SQLITE_OK)
     rc = ks_blocks_find(table, tree->space->number, KS_SEEK_GT, row.low, &next, err);
-  if (rc == SQLITE_OK && !row.id && next.id) rc = ks_store_damaged(err);
+  if (rc == SQLITE_OK && !row.id && next.id) rc = ks_damaged(err);
   if (rc == SQLITE_OK && !(*out = ks_block_new(row.low, next.low))) rc = ks_oom(err);
   if (rc == SQLITE_OK && row.id) rc = ks_block_unpack(*out, row.entries, err);
   if (rc == SQLITE_OK) (*out)->id = row.id;
@@ -120,7 +120,7 @@ static int load(KsTree *tree, int place, KsSlice key, bool below, KsError *err) 
   if (rc == SQLITE_OK &&
       (!covers(block, key, below) || (place > 0 && !precedes(tree->blocks[place - 1], block)) ||
        (place < tree->count && !precedes(block, tree->blocks[place]))))
-    rc = ks_store_damaged(err);
+    rc = ks_damaged(err);
   if (rc == SQLITE_OK) enlist(tree, place, block);
   else ks_block_free(block);
   return rc;
@@ -147,7 +147,7 @@ static bool is_at_finger(const KsTree *tree, KsSlice key) {
   const KsBlock *block = tree->blocks[tree->finger];
   if (tree->position < 0 || tree->position >= block->count) return false;
   KsSlice there = ks_block_key(block, tree->position);
-  return there.size == key.size && (there.bytes == key.bytes || !ks_key_compare(there, key));
+  return there.size == key.size && (there.bytes == key.bytes || !ks_slice_compare(there, key));
 }
 
 /* Moves the finger to `key`, or to where it would go. */
@@ -178,7 +178,7 @@ int ks_tree_seek(KsTree *tree, KsSeek seek, KsSlice key, KsEntry *out, KsError *
     if (!bound.size) return SQLITE_OK;
     KS_TRY(find_block(tree, bound, below, err));
     block = tree->blocks[tree->finger];
-    if (!block->count) return ks_store_damaged(err);
+    if (!block->count) return ks_damaged(err);
     tree->position = below ? block->count - 1 : 0;
   }
   *out = ks_block_entry(block, tree->position);
