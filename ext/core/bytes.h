@@ -69,7 +69,20 @@ static inline int ks_slice_compare(KsSlice left, KsSlice right) {
 }
 
 static inline bool ks_slice_starts_with(KsSlice whole, KsSlice prefix) {
-  return prefix.size <= whole.size && ks_bytes_compare(whole.bytes, prefix.bytes, prefix.size) == 0;
+  const char *left = whole.bytes, *right = prefix.bytes;
+  size_t size = prefix.size;
+  if (size > whole.size) return false;
+  if (size < 8) return ks_leading_word(left, size) == ks_leading_word(right, size);
+  if (size > 16) return memcmp(left, right, size) == 0;
+  return ks_load64(left) == ks_load64(right) &&
+         ks_load64(left + size - 8) == ks_load64(right + size - 8);
+}
+
+/* How many bytes both begin with. */
+static inline size_t ks_shared_size(KsSlice left, KsSlice right) {
+  size_t size = 0;
+  while (size < left.size && size < right.size && left.bytes[size] == right.bytes[size]) size++;
+  return size;
 }
 
 static inline bool ks_slice_equals(KsSlice left, KsSlice right) {

@@ -40,15 +40,24 @@ bool ks_aggregate_is_ordered(const KsAggregateFunction *function) {
   return function->flags & KS_AGGREGATE_ORDERED;
 }
 
+static KsMerge *find_merge(const KsAggregate *call, KsType type) {
+  if (call->distinct) return NULL;
+  KsMerge *merge = ks_sum_merge(call, type);
+  return merge ? merge : ks_pick_merge(call, type);
+}
+
+bool ks_aggregate_merges(const KsAggregate *call, KsType type) { return find_merge(call, type); }
+
 static int add_accumulator(KsAccumulators *accumulators, const KsAggregate *call) {
   KsGroupStore *store = &accumulators->store;
   KsArena *arena = store->op->runtime->arena;
   KsAccumulator accumulator = {*call, accumulators->each.count,
-                               KS_NEW_ARRAY(arena, KsType, call->args.count), store};
-  if (!accumulator.types || !KS_PUSH(arena, &accumulators->each, accumulator))
-    return ks_oom(ks_op_error(store->op));
+                               KS_NEW_ARRAY(arena, KsType, call->args.count + 1), store, NULL};
+  if (!accumulator.types) return ks_oom(ks_op_error(store->op));
   for (int i = 0; i < call->args.count; i++)
     accumulator.types[i] = store->op->input_types[0][call->args.items[i]];
+  accumulator.merge = find_merge(call, accumulator.types[0]);
+  if (!KS_PUSH(arena, &accumulators->each, accumulator)) return ks_oom(ks_op_error(store->op));
   unsigned flags = call->function->flags;
   accumulators->collects |= (flags & KS_AGGREGATE_COLLECTS) != 0;
   accumulators->uses_tree |= call->distinct || flags & KS_AGGREGATE_COLLECTS ||
@@ -137,6 +146,26 @@ int ks_accumulators_update(KsAccumulators *accumulators, KsSlice group, KsSlice 
   return states.failed && before.size ? ks_damaged(err) : ks_buffer_check(after, err);
 }
 
+int ks_accumulators_merge(KsAccumulators *accumulators, KsSlice before, KsSlice more,
+                          KsBuffer *after) {
+  KsReader states = ks_reader(before), others = ks_reader(more);
+  KS_EACH (accumulator, accumulators->each) {
+    KsSlice state = ks_read_sized(&states), other = ks_read_sized(&others);
+    if (!state.size || !other.size) {
+      ks_buffer_sized(after, state.size ? state : other);
+      continue;
+    }
+    KsReader reader = ks_reader(state), other_reader = ks_reader(other);
+    size_t start = after->size;
+    ks_buffer_byte(after, 0);
+    KS_TRY(accumulator->merge(accumulator, &reader, &other_reader, after));
+    fill_in_length(after, start);
+    states.failed |= reader.failed;
+  }
+  KsError *err = ks_op_error(accumulators->store.op);
+  return states.failed && before.size ? ks_damaged(err) : ks_buffer_check(after, err);
+}
+
 int ks_accumulators_results(KsAccumulators *accumulators, KsSlice group, KsSlice state,
                             KsValue *out) {
   accumulators->store.group = group;
@@ -156,6 +185,7 @@ bool ks_accumulators_replay(const KsAccumulators *accumulators) { return !accumu
 
 int ks_accumulators_forget(KsAccumulators *accumulators, KsSlice group) {
   KsGroupStore *store = &accumulators->store;
+  ks_seen_forget(&store->seen);
   return accumulators->uses_tree ? ks_tree_clear(store->tree, group, ks_op_error(store->op))
                                  : SQLITE_OK;
 }

@@ -27,6 +27,10 @@ int ks_aggregate_bind(KsBinder *binder, const KsAggregateFunction *function, KsE
 /* Whether the order of arrival shows in the result, as in LISTAGG. */
 bool ks_aggregate_is_ordered(const KsAggregateFunction *function);
 
+/* Whether two states can be merged into the very one that their rows would give, in any order.
+ * `type` is the first argument's. */
+bool ks_aggregate_merges(const KsAggregate *call, KsType type);
+
 /* The running state of several aggregates for one group is a string of bytes, empty at first.
  * What grows with the group (DISTINCT, a retractable MIN) lives in a tree under the group's key. */
 typedef struct KsAccumulators KsAccumulators;
@@ -37,6 +41,9 @@ int ks_accumulators_open(KsOp *op, int space, const KsAggregates *aggregates, bo
 /* Appends to `after` the state that follows from `before`. No row is bad data here. */
 int ks_accumulators_update(KsAccumulators *accumulators, KsSlice group, KsSlice before,
                            bool retract, const KsValue *row, KsBuffer *after);
+/* The same, from the state of some more rows. */
+int ks_accumulators_merge(KsAccumulators *accumulators, KsSlice before, KsSlice more,
+                          KsBuffer *after);
 /* One value for each aggregate; they borrow from `state` and scratch space. A result that
  * does not fit its type is KS_BAD_DATA. */
 int ks_accumulators_results(KsAccumulators *accumulators, KsSlice group, KsSlice state,

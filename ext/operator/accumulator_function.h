@@ -4,6 +4,7 @@
 #define KS_OPERATOR_ACCUMULATOR_FUNCTION_H
 
 #include "operator/accumulator.h"
+#include "operator/seen.h"
 
 /* What one operator's accumulators share. */
 typedef struct KsGroupStore {
@@ -14,14 +15,20 @@ typedef struct KsGroupStore {
   int64_t *sequence;
   KsBuffer *key, *value; /* for the tree */
   KsBuffer *text;        /* for a function's own use */
+  KsSeen seen;           /* DISTINCT's keys, where rows are only appended */
 } KsGroupStore;
 
-typedef struct KsAccumulator {
+typedef struct KsAccumulator KsAccumulator;
+/* Neither state is empty. */
+typedef int KsMerge(KsAccumulator *accumulator, KsReader *state, KsReader *more, KsBuffer *after);
+
+struct KsAccumulator {
   KsAggregate call;
   int index;     /* among the operator's aggregates */
   KsType *types; /* of the arguments */
   KsGroupStore *store;
-} KsAccumulator;
+  KsMerge *merge; /* or NULL */
+};
 
 static inline KsError *ks_accumulator_error(const KsAccumulator *accumulator) {
   return ks_op_error(accumulator->store->op);
@@ -55,6 +62,10 @@ extern const KsAggregateFunction ks_sum_aggregates[];     /* COUNT, SUM, AVG, VA
 extern const KsAggregateFunction ks_pick_aggregates[];    /* MIN, FIRST_VALUE, LAG */
 extern const KsAggregateFunction ks_collect_aggregates[]; /* LISTAGG, ARRAY_AGG, COLLECT */
 extern const KsAggregateFunction ks_percentile_aggregates[];
+
+/* NULL for a call of another family, or one whose result depends on the order of its rows. */
+KsMerge *ks_sum_merge(const KsAggregate *call, KsType type);
+KsMerge *ks_pick_merge(const KsAggregate *call, KsType type);
 
 /* The collections that an accumulator can keep for the group. An item is the first `width`
  * arguments of a row. */

@@ -7,7 +7,7 @@
  *   its index the item, a sequence number  nothing; kept if rows can be retracted */
 #include "operator/accumulator_function.h"
 
-static KsSlice start_key(KsAccumulator *accumulator, KsCollection collection) {
+static inline KsSlice start_key(KsAccumulator *accumulator, KsCollection collection) {
   KsGroupStore *store = accumulator->store;
   ks_buffer_clear(store->key);
   ks_buffer_append(store->key, store->group.bytes, store->group.size);
@@ -64,11 +64,13 @@ int ks_tally_update(KsAccumulator *accumulator, KsCollection tally, const KsValu
   KsError *err = ks_accumulator_error(accumulator);
   make_tally_key(accumulator, tally, item, width);
   KS_TRY(ks_buffer_check(store->key, err));
-  KsEntry entry;
-  KS_TRY(ks_tree_seek(store->tree, KS_SEEK_EQ, ks_buffer_slice(store->key), &entry, err));
   /* Over appended rows, DISTINCT asks only whether an item is new. */
   bool only_notes = tally == KS_DISTINCT_TALLY && !store->retractable;
-  *before = 0;
+  *before = only_notes &&
+            ks_seen_again(&store->seen, store->op->runtime->arena, ks_buffer_slice(store->key));
+  if (*before) return SQLITE_OK;
+  KsEntry entry;
+  KS_TRY(ks_tree_seek(store->tree, KS_SEEK_EQ, ks_buffer_slice(store->key), &entry, err));
   if (!entry.key.bytes) {
     if (sign < 0) return SQLITE_OK;
     start_value(store, 1);

@@ -77,6 +77,20 @@ static int update_extreme(KsAccumulator *accumulator, KsReader *state, int sign,
   return write_pick(&pick, after);
 }
 
+static int merge_extreme(KsAccumulator *accumulator, KsReader *state, KsReader *more,
+                         KsBuffer *after) {
+  Pick other;
+  KS_TRY(read_pick(accumulator, more, &other));
+  return update_extreme(accumulator, state, 1, &other.value, after);
+}
+
+/* Of values that tie and yet differ, as 0.0 and -0.0 do, the first to come is kept. */
+KsMerge *ks_pick_merge(const KsAggregate *call, KsType type) {
+  bool ties_differ = call->collation != KS_COLLATE_BINARY || type.id == KS_TYPE_ANY ||
+                     ks_type_is_real(type) || ks_type_is_nested(type);
+  return call->function->update == update_extreme && !ties_differ ? merge_extreme : NULL;
+}
+
 static int update_by_arrival(KsAccumulator *accumulator, KsReader *state, int sign,
                              const KsValue *args, KsBuffer *after) {
   bool last = accumulator->call.function->variant == LAST, found = true;

@@ -350,6 +350,35 @@ static int sqlite_sum_result(KsAccumulator *accumulator, KsReader *state, KsValu
   return real_result(accumulator, variant == AVERAGE ? total / (double)count : total, out);
 }
 
+/* Merging. */
+
+static int merge_count(KsAccumulator *accumulator, KsReader *state, KsReader *more,
+                       KsBuffer *after) {
+  (void)accumulator;
+  ks_buffer_varint(after, (uint64_t)(ks_read_count(state) + ks_read_count(more)));
+  return SQLITE_OK;
+}
+
+static int merge_sum(KsAccumulator *accumulator, KsReader *state, KsReader *more, KsBuffer *after) {
+  KS_TRY(merge_count(accumulator, state, more, after));
+  Sum sum, other;
+  read_sum(accumulator, state, &sum);
+  read_sum(accumulator, more, &other);
+  add_whole(&sum, other.whole, 1);
+  sum.wraps += other.wraps;
+  write_sum(&sum, after);
+  return SQLITE_OK;
+}
+
+/* SQLite's avg() and total() add doubles. */
+KsMerge *ks_sum_merge(const KsAggregate *call, KsType type) {
+  const KsAggregateFunction *function = call->function;
+  if (function->update == update_count) return merge_count;
+  bool adds = function->update == update_sum ||
+              (function->update == update_sqlite_sum && function->variant == SUM);
+  return adds && (ks_type_is_integer(type) || type.id == KS_TYPE_DECIMAL) ? merge_sum : NULL;
+}
+
 #define VARIANCE(name, variant)                                                                    \
   { name, 1, 1, bind_average, update_variance, variance_result, 0, variant }
 #define SQLITE_SUM(name, variant)                                                                  \

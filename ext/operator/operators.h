@@ -60,9 +60,20 @@ typedef struct KsWindowSpec {
   int64_t step; /* HOP's slide, CUMULATE's step */
   int64_t offset;
   KsKey partition; /* SESSION */
+  bool first_only; /* for a sliced aggregate, which works out the row's other windows */
 } KsWindowSpec;
 KsOp *ks_window_new(const KsOp *head, const KsWindowSpec *spec);
 KsOp *ks_session_new(const KsOp *head, const KsWindowSpec *spec);
+int64_t ks_deadline_of_window(const KsWindowSpec *spec, const KsZone *zone, int64_t end);
+
+/* GROUP BY over HOP or CUMULATE, given appended rows in their first window only. The size is a
+ * multiple of the step, and every aggregate merges. */
+typedef struct KsSlicing {
+  KsWindowSpec window;
+  int columns[3]; /* window_start, window_end and window_time; all are in the key */
+} KsSlicing;
+KsOp *ks_sliced_aggregate_new(const KsOp *head, const KsAggregateSpec *spec,
+                              const KsSlicing *slicing);
 
 /* Holds each row until the watermark reaches its deadline, and emits them in that order. A row at
  * the watermark is in time, unless the deadline is a window's, which has then closed. */

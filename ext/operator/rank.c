@@ -29,8 +29,9 @@ typedef struct Rank {
   KsValue *before, *after; /* each ends with the rank */
   KsNet net;
   /* One row can renumber all the others. So while output waits for a flush, a partition's rows are
-   * all retracted at its first change and all inserted at the flush, and the net is emitted. */
+   * noted at its first change, and at the flush compared with what then stands in their places. */
   KsMap *withdrawn;
+  KsBuffer *noted, *changed; /* encoded rows, and partitions' keys, each with its length */
 } Rank;
 
 /* Partitions. */
@@ -204,26 +205,76 @@ static bool withdraws(const Rank *rank) {
          rank->spec.last <= MOST_WITHDRAWN_ROWS;
 }
 
+/* ROW_NUMBER's next shown row, encoded; it is NULL after the last. Start with a zeroed cursor. */
+static int next_shown(Rank *rank, Cursor *at, KsSlice *row) {
+  KsEntry entry = {0};
+  KsSlice after = at->number ? at->tier : rank->skipped.last;
+  at->number = (at->number ? at->number : rank->skipped.weight) + 1;
+  if (at->number <= rank->top.weight) KS_TRY(ks_tiers_row_after(&rank->tiers, after, &entry));
+  at->tier = entry.key;
+  *row = entry.value;
+  return SQLITE_OK;
+}
+
 static int withdraw(Rank *rank) {
   KsError *err = ks_op_error(&rank->keyed.op);
   KsSlot *slot;
   KS_TRY(ks_map_find(rank->withdrawn, rank->tiers.partition, &slot, err));
-  if (!ks_slot_value(slot).bytes) KS_TRY(emit_partition(rank, false));
-  /* Set each time, so that partitions come back in the order of their latest change. */
-  return ks_map_set(rank->withdrawn, slot, ks_slice(""), err);
+  /* Partitions come back in the order of their latest change. */
+  if (ks_slot_value(slot).bytes) return ks_map_touch(rank->withdrawn, slot, err);
+  ks_buffer_clear(rank->noted);
+  KsSlice row;
+  for (Cursor at = {0};; ks_buffer_sized(rank->noted, row)) {
+    KS_TRY(next_shown(rank, &at, &row));
+    if (!row.bytes) break;
+  }
+  KS_TRY(ks_buffer_check(rank->noted, err));
+  return ks_map_set(rank->withdrawn, slot, ks_buffer_slice(rank->noted), err);
 }
 
-static int restore(void *context, KsSlice key, KsSlice before, KsSlice after, KsError *err) {
-  (void)after;
+/* Emits one side of each place whose row is not the one that was noted. */
+static int emit_differences(Rank *rank, KsSlice key, KsSlice noted, KsChange change) {
+  KsOp *op = &rank->keyed.op;
   KsSlot *slot;
-  KS_TRY(ks_map_find(((Rank *)context)->keyed.entries, key, &slot, err));
-  return show(context, key, before, ks_slot_value(slot), err);
+  KS_TRY(ks_map_find(rank->keyed.entries, key, &slot, ks_op_error(op)));
+  KS_TRY(enter_partition(rank, key, ks_slot_value(slot)));
+  KsReader olds = ks_reader(noted);
+  Cursor at = {0};
+  for (int64_t number = rank->spec.first;; number++) {
+    KsSlice old = olds.next != olds.end ? ks_read_sized(&olds) : (KsSlice){0}, new;
+    KS_TRY(next_shown(rank, &at, &new));
+    KsSlice row = change == KS_DELETE ? old : new;
+    if (!row.bytes) return SQLITE_OK;
+    if (old.bytes && new.bytes && ks_slice_equals(old, new)) continue;
+    KS_TRY(ks_op_decode_row(op, row, rank->after));
+    KS_TRY(ks_op_emit(op, change, ranked(rank, rank->after, number)));
+    ks_keyed_tidy(&rank->keyed);
+  }
 }
 
+static int retract_noted(void *context, KsSlice key, KsSlice before, KsSlice noted, KsError *err) {
+  (void)before;
+  Rank *rank = context;
+  ks_buffer_sized(rank->changed, key);
+  KS_TRY(ks_buffer_check(rank->changed, err));
+  return noted.size ? emit_differences(rank, key, noted, KS_DELETE) : SQLITE_OK;
+}
+
+/* All retractions come first, so that what is unique before and after is unique throughout. */
 static int release(KsKeyed *keyed) {
   Rank *rank = (Rank *)keyed;
-  KS_TRY(ks_map_take(rank->withdrawn, restore, rank, ks_op_error(&keyed->op)));
-  return ks_net_release(&rank->net);
+  KsError *err = ks_op_error(&keyed->op);
+  if (!withdraws(rank)) return ks_net_release(&rank->net);
+  KS_TRY(ks_map_drain(rank->withdrawn, retract_noted, rank, err));
+  for (KsReader keys = ks_reader(ks_buffer_slice(rank->changed)); keys.next != keys.end;) {
+    KsSlice key = ks_read_sized(&keys);
+    KsSlot *slot;
+    KS_TRY(ks_map_find(rank->withdrawn, key, &slot, err));
+    KS_TRY(emit_differences(rank, key, ks_slot_value(slot), KS_INSERT));
+    KS_TRY(ks_map_forget(rank->withdrawn, slot, err));
+  }
+  ks_buffer_free(rank->changed);
+  return SQLITE_OK;
 }
 
 /* Changes. */
@@ -346,7 +397,8 @@ static int open_rank(Rank *rank, const KsRankSpec *spec) {
   rank->spec = *spec;
   rank->skipped.limit = spec->first - 1;
   rank->top.limit = spec->last;
-  if (!(rank->entry = ks_op_buffer(op)) || !(rank->before = ks_op_row(op, width + 1)) ||
+  if (!(rank->entry = ks_op_buffer(op)) || !(rank->noted = ks_op_buffer(op)) ||
+      !(rank->changed = ks_op_buffer(op)) || !(rank->before = ks_op_row(op, width + 1)) ||
       !(rank->after = ks_op_row(op, width + 1)))
     return SQLITE_NOMEM;
   KS_TRY(ks_keyed_open(&rank->keyed, &methods, spec->partition, spec->deadline, false));

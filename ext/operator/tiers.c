@@ -116,6 +116,10 @@ int ks_tiers_after(KsTiers *tiers, KsSlice tier, KsSlice *out) {
   return went_back ? ks_damaged(error_of(tiers)) : SQLITE_OK;
 }
 
+int ks_tiers_row_after(KsTiers *tiers, KsSlice tier, KsEntry *out) {
+  return seek(tiers, KS_SEEK_GT, tier, nothing, out);
+}
+
 int ks_tiers_before(KsTiers *tiers, KsSlice tier, KsSlice *out) {
   KsEntry entry;
   KS_TRY(seek(tiers, KS_SEEK_LT, tier, nothing, &entry));

@@ -39,6 +39,8 @@ int ks_tiers_drop(KsTiers *tiers, KsSlice tier);
 int ks_tiers_after(KsTiers *tiers, KsSlice tier, KsSlice *out);
 int ks_tiers_before(KsTiers *tiers, KsSlice tier, KsSlice *out);
 int ks_tiers_weight(KsTiers *tiers, KsSlice tier, int64_t *out);
+/* ROW_NUMBER: the tier after this one, as the key, and its row. */
+int ks_tiers_row_after(KsTiers *tiers, KsSlice tier, KsEntry *out);
 /* Moves a zeroed entry to the tier's first row, and any other to its next. */
 int ks_tiers_next_row(KsTiers *tiers, KsSlice tier, KsEntry *entry);
 

@@ -30,12 +30,15 @@ static int64_t last_instant(const KsZone *zone, int64_t local) {
   return before;
 }
 
+int64_t ks_deadline_of_window(const KsWindowSpec *spec, const KsZone *zone, int64_t end) {
+  return spec->zoned ? last_instant(zone, end - 1) : end - 1;
+}
+
 static int emit_in(Window *window, KsChange change, int64_t start, int64_t end) {
   KsOp *op = &window->op;
   if (end != window->last_end) {
     window->last_end = end;
-    window->last_deadline =
-        window->spec.zoned ? last_instant(op->runtime->eval.zone, end - 1) : end - 1;
+    window->last_deadline = ks_deadline_of_window(&window->spec, op->runtime->eval.zone, end);
   }
   KsValue *bounds = window->row + op->input_width[0];
   bounds[0] = ks_timestamp(start, 0);
@@ -69,14 +72,15 @@ static int window_push(KsOp *op, int port, KsChange change, const KsValue *row) 
   memcpy(window->row, row, (size_t)op->input_width[0] * sizeof *row);
 
   int64_t step = window->spec.kind == KS_TUMBLE ? size : window->spec.step;
-  if (window->spec.kind == KS_CUMULATE) {
-    int64_t start = align(window, time, size);
-    for (int64_t end = align(window, time, step) + step; end <= start + size; end += step)
-      KS_TRY(emit_in(window, change, start, end));
-    return SQLITE_OK;
+  bool cumulates = window->spec.kind == KS_CUMULATE;
+  int64_t start = cumulates ? align(window, time, size) : align(window, time - size, step) + step;
+  int64_t end = cumulates ? align(window, time, step) + step : start + size;
+  while (start <= time && end <= start + size) {
+    KS_TRY(emit_in(window, change, start, end));
+    if (window->spec.first_only) break;
+    start += cumulates ? 0 : step;
+    end += step;
   }
-  for (int64_t start = align(window, time - size, step) + step; start <= time; start += step)
-    KS_TRY(emit_in(window, change, start, start + size));
   return SQLITE_OK;
 }
 

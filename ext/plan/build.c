@@ -77,15 +77,18 @@ static KsOp *build_keyed(const KsNode *node, const KsOp *head) {
   KsKey key = make_key(arena, &node->keys[0]);
   KsAggregates aggregates = node->calls.count ? make_aggregates(arena, node) : (KsAggregates){0};
   int time = column_of(node->time[0]);
+  KsSlicing slicing;
   if (arena->failed) return NULL;
   switch (node->kind) {
   case KS_NODE_RANK: return build_rank(node, head, key);
   case KS_NODE_STAMP: return ks_stamp_new(head);
   case KS_NODE_UPSERT: return ks_upsert_new(head, &key);
   case KS_NODE_HOLD: return ks_hold_new(head, time, node->parent->kind == KS_NODE_JOIN);
-  case KS_NODE_AGGREGATE:
-    return ks_aggregate_new(
-        head, &(KsAggregateSpec){key, aggregates, node->aggregate.always_one_row, time});
+  case KS_NODE_AGGREGATE: {
+    KsAggregateSpec spec = {key, aggregates, node->aggregate.always_one_row, time};
+    return ks_find_slicing(node, &slicing) ? ks_sliced_aggregate_new(head, &spec, &slicing)
+                                           : ks_aggregate_new(head, &spec);
+  }
   case KS_NODE_OVER: {
     KsOverSpec spec = {key,
                        time,
@@ -99,6 +102,7 @@ static KsOp *build_keyed(const KsNode *node, const KsOp *head) {
     KsWindowSpec spec = node->window;
     spec.time = time;
     spec.partition = key;
+    spec.first_only = node->parent && ks_find_slicing(node->parent->parent, &slicing);
     return (spec.kind == KS_SESSION ? ks_session_new : ks_window_new)(head, &spec);
   }
   default: {

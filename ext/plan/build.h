@@ -9,4 +9,7 @@ bool ks_node_changes_nothing(const KsNode *node);
 /* `head` has the runtime, spaces and consumer. */
 int ks_build_operator(const KsPlan *plan, const KsNode *node, KsOp head, KsOp **out);
 
+/* slicing.c. False for NULL, and for any node but such an aggregate. */
+bool ks_find_slicing(const KsNode *aggregate, KsSlicing *out);
+
 #endif

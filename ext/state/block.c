@@ -14,18 +14,20 @@
 /* The room to spare means that a full block need not close its gaps at every change. */
 enum { USUAL_CAPACITY = KS_BLOCK_BYTES + 700, ALLOCATOR_BYTES = 4 * 24 };
 
-bool ks_block_set_bound(KsSlice *bound, KsSlice key) {
+bool ks_block_set_bound(KsBlock *block, KsSlice *bound, KsSlice key) {
   char *copy = ks_zalloc(key.size);
   if (!copy) return false;
   if (key.size) memcpy(copy, key.bytes, key.size);
   sqlite3_free((char *)bound->bytes);
   *bound = (KsSlice){copy, key.size};
+  block->shared = ks_shared_size(block->low, block->high);
   return true;
 }
 
 KsBlock *ks_block_new(KsSlice low, KsSlice high) {
   KsBlock *block = ks_zalloc(sizeof *block);
-  if (block && ks_block_set_bound(&block->low, low) && ks_block_set_bound(&block->high, high))
+  if (block && ks_block_set_bound(block, &block->low, low) &&
+      ks_block_set_bound(block, &block->high, high))
     return block;
   ks_block_free(block);
   return NULL;
@@ -43,23 +45,25 @@ size_t ks_block_memory(const KsBlock *block) {
   return sizeof *block + block->low.size + block->high.size + block->capacity + ALLOCATOR_BYTES;
 }
 
-void ks_entry_pack(KsBuffer *out, KsSlice key, KsSlice value) {
-  ks_buffer_sized(out, key);
-  ks_buffer_sized(out, value);
-}
-
-static KsSlice packed_entry(const KsBlock *block, int position) {
+static inline KsSlice packed_entry(const KsBlock *block, int position) {
   KsReader reader = ks_block_reader(block, position);
   const char *start = reader.next;
   ks_entry_unpack(&reader);
   return (KsSlice){start, (size_t)(reader.next - start)};
 }
 
+static inline KsSlice after_shared(const KsBlock *block, KsSlice key) {
+  return (KsSlice){key.bytes + block->shared, key.size - block->shared};
+}
+
 int ks_block_search(const KsBlock *block, KsSlice key, bool *found) {
   int low = 0, high = block->count;
+  key = after_shared(block, key);
   /* In the last block of a tree, most new keys go at the end. */
   for (int middle = block->high.size ? high / 2 : high - 1; low < high; middle = (low + high) / 2) {
-    int order = ks_slice_compare(ks_block_key(block, middle), key);
+    __builtin_prefetch(block->bytes + block->offsets[(low + middle) / 2]);
+    __builtin_prefetch(block->bytes + block->offsets[(middle + high) / 2]);
+    int order = ks_slice_compare(after_shared(block, ks_block_key(block, middle)), key);
     if (order == 0) {
       *found = true;
       return middle;
@@ -89,7 +93,7 @@ static void close_gaps(KsBlock *block) {
   size_t size = 0;
   for (int i = 0; i < block->count; i++) {
     KsSlice entry = packed_entry(block, i);
-    memcpy(packed + size, entry.bytes, entry.size);
+    ks_copy(packed + size, entry.bytes, entry.size);
     block->offsets[i] = (uint16_t)size;
     size += entry.size;
   }
@@ -103,7 +107,7 @@ bool ks_block_insert(KsBlock *block, int position, KsSlice packed) {
   uint16_t *offset = &block->offsets[position];
   memmove(offset + 1, offset, (size_t)(block->count - position) * sizeof *offset);
   *offset = (uint16_t)block->used;
-  memcpy(block->bytes + block->used, packed.bytes, packed.size);
+  ks_copy(block->bytes + block->used, packed.bytes, packed.size);
   block->used += packed.size;
   block->live += packed.size;
   block->count++;
@@ -125,7 +129,7 @@ KsBlock *ks_block_split(KsBlock *block, int position, KsSlice separator) {
   bool moved = upper != NULL;
   for (int i = position; moved && i < block->count; i++)
     moved = ks_block_insert(upper, upper->count, packed_entry(block, i));
-  if (!moved || !ks_block_set_bound(&block->high, separator)) {
+  if (!moved || !ks_block_set_bound(block, &block->high, separator)) {
     ks_block_free(upper);
     return NULL;
   }
@@ -134,10 +138,21 @@ KsBlock *ks_block_split(KsBlock *block, int position, KsSlice separator) {
   return upper;
 }
 
+void ks_block_top_up(KsBlock *lower, KsBlock *upper) {
+  int moved = 0;
+  for (; moved < upper->count; moved++) {
+    KsSlice entry = packed_entry(upper, moved);
+    if (!ks_block_fits(lower, entry.size) || !ks_block_insert(lower, lower->count, entry)) break;
+    upper->live -= entry.size;
+  }
+  upper->count -= moved;
+  memmove(upper->offsets, upper->offsets + moved, (size_t)upper->count * sizeof *upper->offsets);
+}
+
 void ks_block_pack(const KsBlock *block, char *out) {
   for (int i = 0; i < block->count; i++) {
     KsSlice entry = packed_entry(block, i);
-    out = mempcpy(out, entry.bytes, entry.size);
+    out = ks_copy(out, entry.bytes, entry.size);
   }
 }
 

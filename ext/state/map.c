@@ -8,7 +8,7 @@
 #include "core/memory.h"
 #include "state/block.h"
 #include "state/filter.h"
-#include "state/slots.h"
+#include "state/slot_sort.h"
 
 #include <stdlib.h>
 
@@ -21,11 +21,6 @@ enum {
   SPILL_BYTES = 256 << 10,    /* of blocks that a save holds before it writes them */
   LARGEST_KEPT_LIST = 1 << 16 /* bytes of an emptied list that are kept for the next round */
 };
-
-typedef struct Dirty {
-  KsSlot *slot;
-  uint64_t sort_word; /* during a save: eight bytes of the key, from where keys start to differ */
-} Dirty;
 
 typedef struct Change {
   KsSlot *slot;
@@ -41,7 +36,7 @@ struct KsMap {
   int64_t cached_stored_count;
   KsFilter evicted;
   bool tracked;
-  KsBuffer dirty, changes, doomed; /* arrays of Dirty, Change and KsSlot pointers */
+  KsBuffer dirty, changes, doomed; /* arrays of KsSorted, Change and KsSlot pointers */
   KsBuffer befores;
   uint32_t change_count; /* since the last drain */
   size_t charged_for_lists;
@@ -166,7 +161,7 @@ static KsSlot *new_slot(KsMap *map, KsSlice key, uint32_t hash, size_t value_siz
   *slot = (KsSlot){.value = slot->key + key.size,
                    .key_size = (uint32_t)key.size,
                    .value_capacity = (uint32_t)(room - key.size)};
-  if (key.size) memcpy(slot->key, key.bytes, key.size);
+  ks_copy(slot->key, key.bytes, key.size);
   if (!ks_slots_add(&map->slots, slot, hash)) {
     free_slot(slot);
     return NULL;
@@ -263,10 +258,6 @@ int ks_map_find_hashed(KsMap *map, KsSlice key, uint32_t hash, KsSlot **out, KsE
   return SQLITE_OK;
 }
 
-KsSlice ks_slot_value(const KsSlot *slot) {
-  return slot->present ? (KsSlice){slot->value, slot->value_size} : (KsSlice){0};
-}
-
 /* Tracking changes. */
 
 void ks_map_track(KsMap *map) { map->tracked = true; }
@@ -286,6 +277,10 @@ static bool note_change(KsMap *map, KsSlot *slot) {
   map->change_count += map->change_count < UINT32_MAX;
   set_place(map, slot, &slot->changed_at, map->change_count);
   return true;
+}
+
+int ks_map_touch(KsMap *map, KsSlot *slot, KsError *err) {
+  return note_change(map, slot) ? SQLITE_OK : ks_oom(err);
 }
 
 static int compare_changes(const void *left_element, const void *right_element) {
@@ -335,7 +330,7 @@ int ks_map_take(KsMap *map, KsMapVisitor *visit, void *context, KsError *err) {
 
 static bool mark_dirty(KsMap *map, KsSlot *slot) {
   if (slot->dirty_at) return true;
-  Dirty *dirty = extend(map, &map->dirty, sizeof *dirty);
+  KsSorted *dirty = extend(map, &map->dirty, sizeof *dirty);
   if (!dirty) return false;
   dirty->slot = slot;
   set_place(map, slot, &slot->dirty_at, map->dirty.size / sizeof *dirty);
@@ -343,7 +338,7 @@ static bool mark_dirty(KsMap *map, KsSlot *slot) {
 }
 
 static void mark_clean(KsMap *map, KsSlot *slot) {
-  Dirty *dirty = (Dirty *)map->dirty.bytes;
+  KsSorted *dirty = (KsSorted *)map->dirty.bytes;
   map->dirty.size -= sizeof *dirty;
   KsSlot *last = dirty[map->dirty.size / sizeof *dirty].slot;
   dirty[slot->dirty_at - 1].slot = last;
@@ -367,7 +362,7 @@ int ks_map_set(KsMap *map, KsSlot *slot, KsSlice value, KsError *err) {
   if ((map->tracked && !note_change(map, slot)) || !mark_dirty(map, slot) ||
       (value.size > slot->value_capacity && !grow_value(map, slot, value.size)))
     return ks_oom(err);
-  if (value.size) memcpy(slot->value, value.bytes, value.size);
+  ks_copy(slot->value, value.bytes, value.size);
   slot->value_size = (uint32_t)value.size;
   slot->present = true;
   map->last_value_size = value.size;
@@ -389,31 +384,6 @@ int ks_map_remove(KsMap *map, KsSlot *slot, KsError *err) {
 
 /* Saving and evicting. */
 
-static int compare_dirty(const void *left_element, const void *right_element) {
-  const Dirty *left = left_element, *right = right_element;
-  if (left->sort_word != right->sort_word) return left->sort_word < right->sort_word ? -1 : 1;
-  return ks_slice_compare(ks_slot_key(left->slot), ks_slot_key(right->slot));
-}
-
-/* Sort words spare most comparisons a visit to two slots that are far apart in memory. */
-static void sort_dirty(Dirty *dirty, size_t count) {
-  const KsSlot *first = dirty[0].slot;
-  size_t shared = first->key_size;
-  for (size_t i = 1; i < count; i++) {
-    const KsSlot *slot = dirty[i].slot;
-    if (i + AHEAD < count) __builtin_prefetch(dirty[i + AHEAD].slot->key);
-    if (shared > slot->key_size) shared = slot->key_size;
-    while (memcmp(slot->key, first->key, shared) != 0) shared--;
-  }
-  for (size_t i = 0; i < count; i++) {
-    uint64_t word = 0;
-    size_t rest = dirty[i].slot->key_size - shared;
-    memcpy(&word, dirty[i].slot->key + shared, rest < sizeof word ? rest : sizeof word);
-    dirty[i].sort_word = be64toh(word);
-  }
-  qsort(dirty, count, sizeof *dirty, compare_dirty);
-}
-
 static int save_slot(KsMap *map, KsTree *tree, KsSlot *slot, KsError *err) {
   if (slot->present) KS_TRY(ks_tree_put(tree, ks_slot_key(slot), ks_slot_value(slot), err));
   else KS_TRY(ks_tree_delete(tree, ks_slot_key(slot), err));
@@ -427,9 +397,9 @@ static int save_slot(KsMap *map, KsTree *tree, KsSlot *slot, KsError *err) {
 }
 
 static int merge_dirty(KsMap *map, KsTree *tree, const KsSpace *blocks, KsError *err) {
-  Dirty *dirty = (Dirty *)map->dirty.bytes;
+  KsSorted *dirty = (KsSorted *)map->dirty.bytes;
   size_t count = map->dirty.size / sizeof *dirty;
-  sort_dirty(dirty, count);
+  ks_slots_sort(dirty, count);
   for (size_t i = 0; i < count; i++) {
     if (i + AHEAD < count) prefetch_slot(map, dirty[i + AHEAD].slot, dirty[i].slot->key_size);
     KS_TRY(save_slot(map, tree, dirty[i].slot, err));

@@ -17,9 +17,7 @@ KsSlot *ks_slots_find(const KsSlots *slots, KsSlice key, uint32_t hash) {
   size_t mask = slots->capacity - 1;
   for (size_t at = hash & mask; slots->buckets[at].slot; at = (at + 1) & mask) {
     KsSlot *slot = slots->buckets[at].slot;
-    if (slots->buckets[at].hash == hash && slot->key_size == key.size &&
-        (!key.size || memcmp(slot->key, key.bytes, key.size) == 0))
-      return slot;
+    if (slots->buckets[at].hash == hash && ks_slice_equals(ks_slot_key(slot), key)) return slot;
   }
   return NULL;
 }

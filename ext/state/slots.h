@@ -4,18 +4,6 @@
 
 #include "state/space.h"
 
-struct KsSlot {
-  char *value; /* just after the key, until it outgrows that room */
-  uint32_t key_size, value_size, value_capacity;
-  uint32_t dirty_at;   /* its place in the map's list, from 1; 0 when not listed */
-  uint32_t changed_at; /* the number of its latest change since the last drain, or 0 */
-  bool present : 1;
-  bool stored : 1; /* the table has an entry for this key */
-  bool recent : 1;
-  bool doomed : 1; /* listed to be freed, if it is still absent by then */
-  char key[];
-};
-
 static inline KsSlice ks_slot_key(const KsSlot *slot) {
   return (KsSlice){slot->key, slot->key_size};
 }

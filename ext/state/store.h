@@ -56,12 +56,25 @@ int ks_tree_next(KsTree *tree, KsSlice prefix, KsEntry *entry, KsError *err);
 int ks_tree_clear(KsTree *tree, KsSlice prefix, KsError *err);
 
 /* A map's entry for one key, present or not. Valid until the store is trimmed or saved, or, if
- * absent, until the next find. A saved map can be read in key order as a tree of another store. */
-typedef struct KsSlot KsSlot;
+ * absent, until the next find. A saved map can be read in key order as a tree of another store.
+ * The fields are the map's own. */
+typedef struct KsSlot {
+  char *value; /* just after the key, until it outgrows that room */
+  uint32_t key_size, value_size, value_capacity;
+  uint32_t dirty_at;   /* its place in the map's list, from 1; 0 when not listed */
+  uint32_t changed_at; /* the number of its latest change since the last drain, or 0 */
+  bool present : 1;
+  bool stored : 1; /* the table has an entry for this key */
+  bool recent : 1;
+  bool doomed : 1; /* listed to be freed, if it is still absent by then */
+  char key[];
+} KsSlot;
 
 int ks_map_find(KsMap *map, KsSlice key, KsSlot **out, KsError *err);
 /* `bytes` is NULL when absent. */
-KsSlice ks_slot_value(const KsSlot *slot);
+static inline KsSlice ks_slot_value(const KsSlot *slot) {
+  return slot->present ? (KsSlice){slot->value, slot->value_size} : (KsSlice){0};
+}
 /* `value` must not point into the slot. */
 int ks_map_set(KsMap *map, KsSlot *slot, KsSlice value, KsError *err);
 int ks_map_remove(KsMap *map, KsSlot *slot, KsError *err);
@@ -76,6 +89,8 @@ int ks_map_find_hashed(KsMap *map, KsSlice key, uint32_t hash, KsSlot **out, KsE
 
 /* Makes the map remember what each entry held before its first change since the last drain. */
 void ks_map_track(KsMap *map);
+/* Counts as a change to an entry that awaits a drain. */
+int ks_map_touch(KsMap *map, KsSlot *slot, KsError *err);
 /* Visits the changed entries, in the order of their latest change, and forgets the changes. An
  * absent side has NULL bytes. The visitor leaves this map alone. Drain before saving. After a
  * failure, close the store. */

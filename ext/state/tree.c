@@ -4,31 +4,33 @@
  * lies in a stored block that has not changed, and the table can be asked for it. Only a tree's
  * one and only block is ever empty. */
 #include "core/memory.h"
-#include "state/block.h"
-#include "state/space.h"
+#include "state/directory.h"
 
 #include <assert.h>
 
 struct KsTree {
   KsSpace *space;
-  KsBlock **blocks;
-  int count, capacity;
-  int finger, position; /* the block and the entry last used; either may be out of range */
-  int hand;             /* where eviction goes on */
-  KsBuffer dropped;     /* the ids of rows to delete at the next save */
+  KsDirectory directory;
+  KsBlock *finger;  /* the block last used, or NULL */
+  int position;     /* the entry last used; it may be out of range */
+  KsBlock *hand;    /* where eviction goes on */
+  KsBuffer dropped; /* the ids of rows to delete at the next save */
   KsBuffer scratch;
 };
 
 KsTree *ks_tree_new(KsSpace *space) {
   KsTree *tree = ks_zalloc(sizeof *tree);
-  if (tree) tree->space = space;
+  if (tree) tree->space = tree->directory.space = space;
   return tree;
 }
 
 void ks_tree_free(KsTree *tree) {
   if (!tree) return;
-  for (int i = 0; i < tree->count; i++) ks_block_free(tree->blocks[i]);
-  sqlite3_free(tree->blocks);
+  for (KsBlock *block = tree->directory.first, *next; block; block = next) {
+    next = block->next;
+    ks_block_free(block);
+  }
+  ks_directory_free(&tree->directory);
   ks_buffer_free(&tree->dropped);
   ks_buffer_free(&tree->scratch);
   sqlite3_free(tree);
@@ -52,32 +54,24 @@ static void set_dirty(KsTree *tree, KsBlock *block, bool dirty) {
   charge(tree, block);
 }
 
-/* The directory. */
+/* Finding blocks. */
 
-static int reserve_place(KsTree *tree, KsError *err) {
-  if (tree->count < tree->capacity) return SQLITE_OK;
-  int more = tree->capacity + 8;
-  KsBlock **blocks =
-      sqlite3_realloc64(tree->blocks, (size_t)(tree->capacity + more) * sizeof *blocks);
-  if (!blocks) return ks_oom(err);
-  ks_space_charge(tree->space, KS_UNTIL_CLOSE, (size_t)more * sizeof *blocks);
-  tree->blocks = blocks;
-  tree->capacity += more;
+/* Frees the block if it fails. */
+static int enlist(KsTree *tree, KsBlock *block, KsError *err) {
+  if (!ks_directory_add(&tree->directory, block)) {
+    ks_block_free(block);
+    return ks_oom(err);
+  }
+  charge(tree, block);
   return SQLITE_OK;
 }
 
-static void enlist(KsTree *tree, int place, KsBlock *block) {
-  KsBlock **at = &tree->blocks[place];
-  memmove(at + 1, at, (size_t)(tree->count++ - place) * sizeof *at);
-  *at = block;
-  charge(tree, block);
-}
-
-static void delist(KsTree *tree, int place) {
-  KsBlock **at = &tree->blocks[place];
-  refund(tree, *at);
-  ks_block_free(*at);
-  memmove(at, at + 1, (size_t)(--tree->count - place) * sizeof *at);
+/* The caller frees it. */
+static void delist(KsTree *tree, KsBlock *block) {
+  if (tree->finger == block) tree->finger = NULL;
+  if (tree->hand == block) tree->hand = block->next;
+  refund(tree, block);
+  ks_directory_remove(&tree->directory, block);
 }
 
 /* These three are about `key` itself or, with `below`, the keys just before it. */
@@ -113,41 +107,37 @@ static int read_block(KsTree *tree, KsSlice key, bool below, KsBlock **out, KsEr
   return rc;
 }
 
-static int load(KsTree *tree, int place, KsSlice key, bool below, KsError *err) {
-  KS_TRY(reserve_place(tree, err));
+/* `lower` is the cached block that comes before it, if any. */
+static int load(KsTree *tree, const KsBlock *lower, KsSlice key, bool below, KsError *err) {
+  const KsBlock *upper = lower ? lower->next : tree->directory.first;
   KsBlock *block = NULL;
   int rc = read_block(tree, key, below, &block, err);
-  if (rc == SQLITE_OK &&
-      (!covers(block, key, below) || (place > 0 && !precedes(tree->blocks[place - 1], block)) ||
-       (place < tree->count && !precedes(block, tree->blocks[place]))))
+  if (rc == SQLITE_OK && (!covers(block, key, below) || (lower && !precedes(lower, block)) ||
+                          (upper && !precedes(block, upper))))
     rc = ks_damaged(err);
-  if (rc == SQLITE_OK) enlist(tree, place, block);
-  else ks_block_free(block);
-  return rc;
+  if (rc != SQLITE_OK) {
+    ks_block_free(block);
+    return rc;
+  }
+  KS_TRY(enlist(tree, block, err));
+  tree->finger = block;
+  return SQLITE_OK;
 }
 
 /* Moves the finger to the block that covers `key`. */
 static int find_block(KsTree *tree, KsSlice key, bool below, KsError *err) {
-  if (tree->finger < tree->count && covers(tree->blocks[tree->finger], key, below))
-    return SQLITE_OK;
-  int low = 0, high = tree->count;
-  while (low < high) {
-    int middle = (low + high) / 2;
-    if (starts_by(tree->blocks[middle], key, below)) low = middle + 1;
-    else high = middle;
-  }
-  if (low > 0 && reaches(tree->blocks[low - 1], key, below)) low--;
-  else KS_TRY(load(tree, low, key, below, err));
-  tree->finger = low;
+  if (tree->finger && covers(tree->finger, key, below)) return SQLITE_OK;
+  KsBlock *block = ks_directory_find(&tree->directory, key, below);
+  if (!block || !reaches(block, key, below)) return load(tree, block, key, below, err);
+  tree->finger = block;
   return SQLITE_OK;
 }
 
 static bool is_at_finger(const KsTree *tree, KsSlice key) {
-  if (tree->finger >= tree->count) return false;
-  const KsBlock *block = tree->blocks[tree->finger];
-  if (tree->position < 0 || tree->position >= block->count) return false;
+  const KsBlock *block = tree->finger;
+  if (!block || tree->position < 0 || tree->position >= block->count) return false;
   KsSlice there = ks_block_key(block, tree->position);
-  return there.size == key.size && (there.bytes == key.bytes || !ks_slice_compare(there, key));
+  return there.size == key.size && (there.bytes == key.bytes || ks_slice_equals(there, key));
 }
 
 /* Moves the finger to `key`, or to where it would go. */
@@ -155,9 +145,9 @@ static int find_entry(KsTree *tree, KsSlice key, bool *found, KsError *err) {
   *found = is_at_finger(tree, key);
   if (!*found) {
     KS_TRY(find_block(tree, key, false, err));
-    tree->position = ks_block_search(tree->blocks[tree->finger], key, found);
+    tree->position = ks_block_search(tree->finger, key, found);
   }
-  tree->blocks[tree->finger]->recent = true;
+  tree->finger->recent = true;
   return SQLITE_OK;
 }
 
@@ -171,13 +161,13 @@ int ks_tree_seek(KsTree *tree, KsSeek seek, KsSlice key, KsEntry *out, KsError *
   if (seek == KS_SEEK_GT && found) tree->position++;
   if (seek == KS_SEEK_LT || (seek == KS_SEEK_LE && !found)) tree->position--;
 
-  KsBlock *block = tree->blocks[tree->finger];
+  KsBlock *block = tree->finger;
   if (tree->position < 0 || tree->position == block->count) {
     bool below = tree->position < 0;
     KsSlice bound = below ? block->low : block->high;
     if (!bound.size) return SQLITE_OK;
     KS_TRY(find_block(tree, bound, below, err));
-    block = tree->blocks[tree->finger];
+    block = tree->finger;
     if (!block->count) return ks_damaged(err);
     tree->position = below ? block->count - 1 : 0;
   }
@@ -214,7 +204,7 @@ int ks_tree_last(KsTree *tree, KsSlice prefix, KsEntry *out, KsError *err) {
 /* Writing. */
 
 static void remove_at_finger(KsTree *tree) {
-  KsBlock *block = tree->blocks[tree->finger];
+  KsBlock *block = tree->finger;
   set_dirty(tree, block, true);
   tree->space->ledger->added_bytes -= (int64_t)ks_block_remove(block, tree->position);
   tree->space->ledger->added_entries--;
@@ -222,15 +212,13 @@ static void remove_at_finger(KsTree *tree) {
 
 /* The shortest key that is greater than `lower` and no greater than `upper`. */
 static KsSlice separate(KsSlice lower, KsSlice upper) {
-  size_t shared = 0;
-  while (shared < lower.size && lower.bytes[shared] == upper.bytes[shared]) shared++;
-  return (KsSlice){upper.bytes, shared + 1};
+  return (KsSlice){upper.bytes, ks_shared_size(lower, upper) + 1};
 }
 
 /* Splits the finger's block to make room for `key`, and keeps the finger on the key's place. */
 static int split(KsTree *tree, KsSlice key, KsError *err) {
-  KS_TRY(reserve_place(tree, err));
-  KsBlock *block = tree->blocks[tree->finger];
+
+  KsBlock *block = tree->finger;
   /* Rising keys leave full blocks behind them. */
   bool at_end = tree->position == block->count && (!block->high.size || block->count == 1);
   int cut = at_end ? block->count : block->count / 2;
@@ -242,8 +230,8 @@ static int split(KsTree *tree, KsSlice key, KsError *err) {
   charge(tree, block);
   if (!upper) return ks_oom(err);
   upper->dirty = upper->recent = true;
-  enlist(tree, tree->finger + 1, upper);
-  if (starts_by(upper, key, false)) tree->finger++, tree->position -= cut;
+  KS_TRY(enlist(tree, upper, err));
+  if (starts_by(upper, key, false)) tree->finger = upper, tree->position -= cut;
   return SQLITE_OK;
 }
 
@@ -259,8 +247,8 @@ int ks_tree_put(KsTree *tree, KsSlice key, KsSlice value, KsError *err) {
   bool found;
   KS_TRY(find_entry(tree, key, &found, err));
   if (found) remove_at_finger(tree);
-  while (!ks_block_fits(tree->blocks[tree->finger], packed.size)) KS_TRY(split(tree, key, err));
-  KsBlock *block = tree->blocks[tree->finger];
+  while (!ks_block_fits(tree->finger, packed.size)) KS_TRY(split(tree, key, err));
+  KsBlock *block = tree->finger;
   refund(tree, block);
   bool inserted = ks_block_insert(block, tree->position, packed);
   block->dirty = true;
@@ -278,21 +266,21 @@ static int drop_row(KsTree *tree, KsBlock *block, KsError *err) {
 
 /* Gives the range of the finger's empty block to the next block, or failing that the one before. */
 static int merge_away(KsTree *tree, KsError *err) {
-  KsBlock *empty = tree->blocks[tree->finger];
+  KsBlock *empty = tree->finger;
   KS_TRY(drop_row(tree, empty, err));
   bool is_last = !empty->high.size;
   if (is_last && !empty->low.size) return SQLITE_OK;
   KS_TRY(find_block(tree, is_last ? empty->low : empty->high, is_last, err));
-  KsBlock *heir = tree->blocks[tree->finger];
+  KsBlock *heir = tree->finger;
   if (!is_last) KS_TRY(drop_row(tree, heir, err));
+  delist(tree, empty);
   refund(tree, heir);
-  bool widened = is_last ? ks_block_set_bound(&heir->high, empty->high)
-                         : ks_block_set_bound(&heir->low, empty->low);
+  bool widened = is_last ? ks_block_set_bound(heir, &heir->high, empty->high)
+                         : ks_directory_set_low(&tree->directory, heir, empty->low);
   heir->dirty = true;
   charge(tree, heir);
-  if (!widened) return ks_oom(err);
-  delist(tree, is_last ? tree->finger + 1 : --tree->finger);
-  return SQLITE_OK;
+  ks_block_free(empty);
+  return widened ? SQLITE_OK : ks_oom(err);
 }
 
 int ks_tree_delete(KsTree *tree, KsSlice key, KsError *err) {
@@ -300,7 +288,7 @@ int ks_tree_delete(KsTree *tree, KsSlice key, KsError *err) {
   KS_TRY(find_entry(tree, key, &found, err));
   if (!found) return SQLITE_OK;
   remove_at_finger(tree);
-  return tree->blocks[tree->finger]->count ? SQLITE_OK : merge_away(tree, err);
+  return tree->finger->count ? SQLITE_OK : merge_away(tree, err);
 }
 
 int ks_tree_clear(KsTree *tree, KsSlice prefix, KsError *err) {
@@ -325,14 +313,41 @@ static int write_block(KsTree *tree, KsBlock *block, KsError *err) {
   return SQLITE_OK;
 }
 
+static bool is_new(const KsBlock *block) { return block && block->count && !block->id; }
+
+/* Splits leave blocks half empty, and each would take a page. A stored block is left alone: it
+ * would be split again by the next key, and shed a nearly empty one each time. */
+static int top_up(KsTree *tree, KsBlock *lower, KsError *err) {
+  while (is_new(lower) && is_new(lower->next) && ks_slice_equals(lower->high, lower->next->low)) {
+    KsBlock *upper = lower->next;
+    ks_block_top_up(lower, upper);
+    bool is_emptied = !upper->count;
+    KsSlice bound = is_emptied
+                        ? upper->high
+                        : separate(ks_block_key(lower, lower->count - 1), ks_block_key(upper, 0));
+    refund(tree, lower), refund(tree, upper);
+    bool mended = ks_block_set_bound(lower, &lower->high, bound) &&
+                  (is_emptied || ks_directory_set_low(&tree->directory, upper, bound));
+    charge(tree, lower), charge(tree, upper);
+    if (!mended) return ks_oom(err);
+    if (!is_emptied) break;
+    delist(tree, upper);
+    ks_block_free(upper);
+  }
+  return SQLITE_OK;
+}
+
 int ks_tree_save(KsTree *tree, KsError *err) {
   const int64_t *dropped = (const int64_t *)tree->dropped.bytes;
   for (size_t i = 0; i < tree->dropped.size / sizeof *dropped; i++)
     KS_TRY(ks_blocks_delete(tree->space->table, dropped[i], err));
   ks_buffer_free(&tree->dropped);
-  for (int i = 0; i < tree->count; i++) {
-    KsBlock *block = tree->blocks[i];
-    if (block->dirty && block->count) KS_TRY(write_block(tree, block, err));
+  for (KsBlock *block = tree->directory.first; block && tree->space->held[KS_UNTIL_SAVE];
+       block = block->next) {
+    if (block->dirty && block->count) {
+      KS_TRY(top_up(tree, block, err));
+      KS_TRY(write_block(tree, block, err));
+    }
     set_dirty(tree, block, false);
   }
   ks_buffer_free(&tree->scratch);
@@ -342,23 +357,16 @@ int ks_tree_save(KsTree *tree, KsError *err) {
 /* A clock: a block used since the hand last passed is spared once. */
 void ks_tree_evict(KsTree *tree, size_t bytes) {
   size_t freed = 0;
-  for (int steps = 2 * tree->count; steps > 0 && freed < bytes; steps--) {
-    tree->hand = (tree->hand + 1) % tree->count;
-    KsBlock *block = tree->blocks[tree->hand];
-    if (!block || block->dirty) continue;
-    if (block->recent) {
+  for (int laps = 0; freed < bytes && tree->directory.first;) {
+    if (!tree->hand && ++laps > 2) break;
+    KsBlock *block = tree->hand ? tree->hand : tree->directory.first;
+    tree->hand = block->next;
+    if (block->dirty || block->recent) {
       block->recent = false;
       continue;
     }
     freed += ks_block_memory(block);
-    refund(tree, block);
+    delist(tree, block);
     ks_block_free(block);
-    tree->blocks[tree->hand] = NULL;
   }
-  int kept = 0, hand = tree->hand;
-  for (int i = 0; i < tree->count; i++) {
-    if (i == hand) tree->hand = kept;
-    if (tree->blocks[i]) tree->blocks[kept++] = tree->blocks[i];
-  }
-  tree->count = kept;
 }

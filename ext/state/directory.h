@@ -1,0 +1,24 @@
+/* directory.h: a tree's cached blocks, in the order of their low keys. It links each to its
+ * neighbours, and does not own them. */
+#ifndef KS_STATE_DIRECTORY_H
+#define KS_STATE_DIRECTORY_H
+
+#include "state/block.h"
+#include "state/space.h"
+
+typedef struct KsDirectory {
+  KsSpace *space;
+  struct KsShelf **shelves;
+  int count, capacity;
+  KsBlock *first;
+} KsDirectory;
+
+/* The last block whose low key is at most `key` or, with `below`, less than it; or NULL. */
+KsBlock *ks_directory_find(const KsDirectory *directory, KsSlice key, bool below);
+/* Both return false when memory runs out. A new low key must leave the order as it is. */
+bool ks_directory_add(KsDirectory *directory, KsBlock *block);
+bool ks_directory_set_low(KsDirectory *directory, KsBlock *block, KsSlice low);
+void ks_directory_remove(KsDirectory *directory, KsBlock *block);
+void ks_directory_free(KsDirectory *directory);
+
+#endif
