@@ -63,9 +63,11 @@ static void read_stream(Progress *progress, sqlite3_stmt *status, bool failed) {
 
 static void count_records(Progress *progress, long long records) {
   double elapsed = now() - progress->updated;
+  double history = progress->records ? progress->updated - progress->started : 0;
   progress->updated += elapsed;
   if (elapsed > 0) {
-    double weight = progress->records ? elapsed / (elapsed + SMOOTHING_SECONDS) : 1;
+    double weight =
+        elapsed / (elapsed + (history < SMOOTHING_SECONDS ? history : SMOOTHING_SECONDS));
     progress->rate += weight * ((double)records / elapsed - progress->rate);
   }
   progress->records += records;

@@ -23,8 +23,9 @@ typedef struct Run {
 #define SYNC "SELECT kafkastream_sync()"
 #define STEP "SELECT kafkastream_run(1)"
 #define LONG_STEP "SELECT kafkastream_run(5)"
+#define GLANCE "SELECT kafkastream_run(0)"
 #define QUICK_STEP "SELECT kafkastream_run(0.25)"
-enum { METRICS_RETRY_SECONDS = 60, FAR_BEHIND_RECORDS = 1000000 };
+enum { METRICS_RETRY_SECONDS = 60, BEHIND_RECORDS = 200000, FAR_BEHIND_RECORDS = 1000000 };
 
 static volatile sig_atomic_t stop_requested, step_is_endless;
 static sqlite3 *_Atomic running;
@@ -137,10 +138,12 @@ static bool should_go_on(const Run *run) {
 static const char *choose_step(const Run *run) {
   const Progress *progress = &run->progress;
   if (run->live_tables) return QUICK_STEP;
-  return progress->lag > FAR_BEHIND_RECORDS && !progress->troubled ? LONG_STEP : STEP;
+  bool is_behind = progress->lag > (run->live ? FAR_BEHIND_RECORDS : BEHIND_RECORDS);
+  return is_behind && !progress->troubled ? LONG_STEP : STEP;
 }
 
 static bool follow(Run *run) {
+  if (!step(run, GLANCE)) return false; /* which finds the lag */
   do {
     if (!step(run, choose_step(run))) return false;
     if (run->live) draw(run);

@@ -29,6 +29,7 @@ typedef struct KsJsonReader {
   /* If set, a field that cannot be read becomes NULL, and this is told while `err` says why. */
   int (*tolerate)(void *context, KsError *err);
   void *context;
+  const KsJson *given_as_text; /* out: the last array or object that was, as it stands */
 } KsJsonReader;
 
 /* A value that does not fit is KS_BAD_DATA, naming the field, the value and the cause. */

@@ -46,7 +46,7 @@ int ks_eval_call(KsEval *eval, KsExpr *call, KsValue *out) {
     return SQLITE_OK;
   }
   if (call->sole_input)
-    KS_TRY(ks_memo_evaluate(eval, call, run_tree, &eval->row[call->sole_input->column], out));
+    KS_TRY(ks_memo_evaluate(eval, call, run_tree, ks_eval_leaf(eval, call->sole_input), out));
   else KS_TRY(run(eval, call, out));
   if (call->shared) call->value = *out, call->stamp = eval->stamp + 1;
   return SQLITE_OK;

@@ -117,8 +117,7 @@ static int renew_state(KsBinder *binder, KsExpr *call) {
 
 int ks_expr_twin(KsBinder *binder, KsExpr *expr, KsExpr **out) {
   *out = expr->kind == KS_EXPR_CALL ? expr->twin : expr;
-  bool draws_a_sequence = expr->flags & KS_CALL_VOLATILE && expr->state;
-  if (*out || !expr->function || draws_a_sequence) return SQLITE_OK;
+  if (*out || !expr->function || ks_draws_by_chance(expr)) return SQLITE_OK;
   KsExpr *twin = copy_call(binder->arena, expr);
   if (!twin) return ks_oom(binder->err);
   twin->stamp = 0;

@@ -20,7 +20,9 @@ typedef struct KsEval {
   struct {
     struct KsJsonDocument *documents; /* in `scratch`, which must outlast the stamp */
     uint64_t stamp;
-  } json; /* the texts scanned for this row; starts zeroed */
+    const struct KsJson
+        *scanned; /* what the record's format has scanned and gave as text, or NULL */
+  } json;         /* the texts scanned for this row; starts zeroed */
 } KsEval;
 
 static inline void ks_eval_row(KsEval *eval, const KsValue *row) { eval->row = row, eval->stamp++; }
@@ -40,33 +42,38 @@ typedef enum KsCallFlags {
   KS_CALL_LAZY = 2,      /* evaluates its own arguments, with ks_eval */
   KS_CALL_VOLATILE = 4,  /* reads the clock or chance */
   KS_CALL_COSTLY = 8,    /* worth remembering its last scalar arguments and result */
+  KS_CALL_CLOCK = 16,    /* volatile only in that it reads `now` */
 } KsCallFlags;
 
+/* What every evaluation reads comes first. */
 struct KsExpr {
   KsExprKind kind;
-  KsType type;
+  int column;    /* COLUMN: its place in the row, set last */
   KsValue value; /* CONSTANT; a shared call's last result */
 
-  struct KsVar *var; /* COLUMN: the planner's name for it */
-  int column;        /* COLUMN: its place in the row, set last */
-
-  const char *name;
+  unsigned flags;
+  bool shared; /* reached by several paths, and computed once for a row */
+  KsEvaluate *evaluate;
   KsExprs
       args; /* the planner may swap one for another of its type, so `state` must not hold them */
-  const struct KsFunction *function; /* that bound the call, or was folded to this constant */
-  KsEvaluate *evaluate;
-  unsigned flags;
+  KsExpr *sole_input;  /* the one column or constant that a tree of calls goes by, for `memo` */
   struct KsMemo *memo; /* of a costly call */
-  KsExpr *sole_input;  /* the one column that a tree of calls reads; `memo` then goes by it */
-  void *state;         /* the function's own, such as a compiled pattern */
-  bool shared;         /* reached by several paths, and computed once for a row */
   uint64_t stamp;      /* of the row that `value` belongs to, plus one */
+  void *state;         /* the function's own, such as a compiled pattern */
+  const struct KsFunction *function; /* that bound the call, or was folded to this constant */
+  KsType type;
 
+  const char *name;
+  struct KsVar *var;     /* COLUMN: the planner's name for it */
   const KsExpr *unbound; /* the call as its `bind` was given it */
   KsExpr *twin;
 
   uint64_t identity; /* the planner's: equal for expressions that always agree */
 };
+
+static inline bool ks_draws_by_chance(const KsExpr *call) {
+  return (call->flags & (KS_CALL_VOLATILE | KS_CALL_CLOCK)) == KS_CALL_VOLATILE;
+}
 
 int ks_eval_call(KsEval *eval, KsExpr *call, KsValue *out);
 
@@ -116,8 +123,8 @@ KsExpr *ks_expr_number(KsBinder *binder, KsSlice text, bool negative);
 KsExpr *ks_expr_call(KsBinder *binder, const char *name, KsExpr *const *args, int count,
                      KsType returning);
 
-/* The same expression, for another thread to run. `*out` is NULL if that would change its answers,
- * or if SQLite computes a part of it. An expression has one twin, however often it is asked. */
+/* The same expression, for another thread to run. `*out` is NULL if it draws by chance, or if
+ * SQLite computes a part of it. An expression has one twin, however often it is asked. */
 int ks_expr_twin(KsBinder *binder, KsExpr *expr, KsExpr **out);
 
 typedef enum KsCastMode {

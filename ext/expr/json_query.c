@@ -45,7 +45,11 @@ int ks_json_find_document(KsEval *eval, KsSlice text, KsJsonDocument **out) {
   KsJsonDocument *document = ks_arena_alloc(eval->scratch, sizeof *document);
   if (!document) return ks_oom(eval->err);
   *document = (KsJsonDocument){.text = text, .next = eval->json.documents};
-  int rc = ks_json_scan(eval->scratch, text, &document->root, eval->err);
+  const KsJson *scanned = eval->json.scanned;
+  if (scanned && scanned->bytes == text.bytes && scanned->size == text.size)
+    document->root = scanned;
+  int rc =
+      document->root ? SQLITE_OK : ks_json_scan(eval->scratch, text, &document->root, eval->err);
   if (rc != SQLITE_OK && rc != KS_BAD_DATA) return rc;
   *out = eval->json.documents = document;
   return SQLITE_OK;
@@ -121,8 +125,9 @@ static inline int run(KsEval *eval, KsExpr *call, Convert *convert, KsValue *out
 static bool is_canonical_number(const KsJson *number) {
   const char *digits = number->bytes + (number->bytes[0] == '-');
   if (*digits == '0' && number->size > 1) return false;
-  for (size_t i = 0; i < number->size; i++)
-    if (number->bytes[i] > '9') return false;
+  const uint64_t letter_bits = 0x4040404040404040;
+  for (size_t at = 0; at < number->size; at += 8)
+    if (ks_leading_word(number->bytes + at, number->size - at) & letter_bits) return false;
   return true;
 }
 

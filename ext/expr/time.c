@@ -385,7 +385,7 @@ static int bind_from_epoch(KsBinder *binder, KsExpr *call) {
 }
 
 #define CLOCK(name, type)                                                                          \
-  { name, ":*", clock_time, KS_CALL_VOLATILE, bind_clock, type }
+  { name, ":*", clock_time, KS_CALL_VOLATILE | KS_CALL_CLOCK, bind_clock, type }
 #define FIELD(name, unit)                                                                          \
   { name, "*:l", extract, 0, bind_extract, unit }
 #define TEXT(name, signature, evaluate, dialect)                                                   \

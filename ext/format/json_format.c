@@ -37,6 +37,7 @@ static int read_message(KsRowFormat *base, KsSlice bytes, KsMessageRows *rows, K
     else
       KS_JSON_EACH_ELEMENT (element, value) KS_TRY(read_record(&message, element));
   }
+  rows->receiver->scanned = message.reader.given_as_text;
   return SQLITE_OK;
 }
 

@@ -22,9 +22,11 @@ static int emit(KsRowReceiver *receiver, KsChange change, KsError *err) {
       return rc == KS_BAD_DATA ? ks_stream_reject(stream, "compute", NULL, NULL, 0) : rc;
   }
   stream->torn = true;
+  stream->runtime.eval.json.scanned = receiver->scanned;
   KS_EACH (scan, input->scans)
     KS_TRY(ks_pipeline_push(stream->pipeline, ks_pipeline_outlet(stream->pipeline, *scan), change,
                             receiver->row));
+  stream->runtime.eval.json.scanned = NULL;
   return SQLITE_OK;
 }
 
@@ -54,16 +56,16 @@ static KsInput *input_for(KsStream *stream, KsEndpoint *endpoint) {
   int width = endpoint->table->columns.count;
   KsInput *input = ks_arena_zalloc(arena, methods->size);
   if (!input) return NULL;
-  *input =
-      (KsInput){.receiver = {KS_NEW_ARRAY(arena, KsValue, width), &stream->scratch, emit, ignored},
-                .methods = methods,
-                .stream = stream,
-                .endpoint = endpoint,
-                .source = name_source(stream, endpoint->relation.identity),
-                .used = KS_NEW_ARRAY(arena, bool, width),
-                .idle_ms = endpoint->idle_ms >= 0 ? endpoint->idle_ms : stream->settings.idle_ms,
-                .record_watermark = KS_NO_WATERMARK,
-                .watermark = KS_NO_WATERMARK};
+  *input = (KsInput){
+      .receiver = {KS_NEW_ARRAY(arena, KsValue, width), &stream->scratch, emit, ignored, NULL},
+      .methods = methods,
+      .stream = stream,
+      .endpoint = endpoint,
+      .source = name_source(stream, endpoint->relation.identity),
+      .used = KS_NEW_ARRAY(arena, bool, width),
+      .idle_ms = endpoint->idle_ms >= 0 ? endpoint->idle_ms : stream->settings.idle_ms,
+      .record_watermark = KS_NO_WATERMARK,
+      .watermark = KS_NO_WATERMARK};
   stream->settings.rejects |= endpoint->rejects;
   return !arena->failed && KS_PUSH(arena, &stream->inputs, input) ? input : NULL;
 }

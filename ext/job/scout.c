@@ -102,6 +102,7 @@ static int keep_row(KsOp *op, int port, KsChange change, const KsValue *values) 
 static int route_row(KsRowReceiver *receiver, KsChange change, KsError *err) {
   (void)err;
   KsScoutKit *kit = (KsScoutKit *)receiver;
+  kit->runtime.eval.json.scanned = receiver->scanned;
   if (kit->watermark)
     KS_TRY(ks_note_watermark(&kit->runtime.eval, kit->watermark, receiver->row,
                              &kit->finding->watermark));
@@ -190,7 +191,7 @@ static int fill_kit(KsScoutKit *kit, bool *is_fit) {
                   .context = kit};
   KsValue *row = KS_NEW_ARRAY(&kit->arena, KsValue, input->endpoint->table->columns.count);
   if (!row) return ks_oom(&kit->error);
-  kit->receiver = (KsRowReceiver){row, &kit->scratch, route_row, leave_ignored};
+  kit->receiver = (KsRowReceiver){row, &kit->scratch, route_row, leave_ignored, NULL};
   KS_TRY(ks_record_decoder_open(&kit->arena, input->endpoint->kafka, input->used, binder.zone,
                                 (KsInterrupt){0}, &kit->decoder, &kit->error));
   if (input->watermark_expr) KS_TRY(ks_expr_twin(&binder, input->watermark_expr, &kit->watermark));

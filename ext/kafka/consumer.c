@@ -38,7 +38,7 @@ enum {
 /* The broker answers a waiting fetch as soon as a record arrives, so the wait adds no latency. It
  * only delays the news that a partition has ended, and the first fetch of a new assignment. */
 static const char *const following_settings[] = FETCHER_SETTINGS("100", "1048576", "1048576");
-static const char *const scanning_settings[] = FETCHER_SETTINGS("5", "1048576", "1048576");
+static const char *const scanning_settings[] = FETCHER_SETTINGS("1", "1048576", "1048576");
 
 static int open_consumer(const KsKafkaConfig *config, KsInterrupt interrupt,
                          const char *const *fetcher_settings, KsConsumer **out, KsError *err) {

@@ -153,6 +153,7 @@ static int emit_row(KsRowReceiver *relay, KsChange change, KsError *err) {
     if (value->kind == KS_NULL) *value = decoder->key_values[i];
   }
   if (config->upsert && change == KS_INSERT) change = KS_UPDATE_AFTER;
+  decoder->receiver->scanned = relay->scanned;
   return decoder->receiver->emit(decoder->receiver, change, err);
 }
 
@@ -197,6 +198,7 @@ int ks_record_decode(KsRecordDecoder *decoder, const KsRecord *record, KsRowRece
   decoder->receiver = receiver;
   relay->row = receiver->row;
   relay->scratch = receiver->scratch;
+  relay->scanned = NULL;
   if (decoder->key) KS_TRY(decode_key(decoder, err));
 
   if (decoder->config->upsert) {

@@ -52,14 +52,15 @@ static Copied **find_copied(Layout *layout, uint64_t identity) {
   return place;
 }
 
-/* Counts the calls in a small tree that reads one column and nothing else; false for any other. */
+/* Counts the calls in a small tree that reads at most one column and the clock; false for any
+ * other. */
 static bool reads_one_column(KsExpr *expr, KsExpr **column, int *calls) {
   if (expr->kind == KS_EXPR_COLUMN) {
     if (!*column) *column = expr;
     return (*column)->var == expr->var;
   }
   if (expr->kind != KS_EXPR_CALL) return true;
-  if (expr->flags & KS_CALL_VOLATILE || ++*calls > MOST_REMEMBERED_CALLS) return false;
+  if (ks_draws_by_chance(expr) || ++*calls > MOST_REMEMBERED_CALLS) return false;
   KS_EACH (arg, expr->args)
     if (!reads_one_column(*arg, column, calls)) return false;
   return true;
@@ -69,8 +70,12 @@ static bool reads_one_column(KsExpr *expr, KsExpr **column, int *calls) {
 static int give_memo(KsPlanner *planner, KsExpr *call) {
   KsExpr *column = NULL;
   int calls = 0;
-  if (reads_one_column(call, &column, &calls) && calls >= FEWEST_REMEMBERED_CALLS && !call->memo)
+  bool is_simple = reads_one_column(call, &column, &calls);
+  if (is_simple && column && calls >= FEWEST_REMEMBERED_CALLS && !call->memo)
     call->sole_input = column;
+  if (is_simple && !column && calls > 1)
+    KS_NEED(planner, call->sole_input =
+                         ks_expr_constant(&planner->binder, ks_null(), ks_type(KS_TYPE_NULL)));
   if (call->memo || call->sole_input)
     KS_NEED(planner, call->memo = ks_memo_new(planner->arena, call));
   return SQLITE_OK;
