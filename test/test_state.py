@@ -1,5 +1,6 @@
 """Stored state: it expires when told to, survives a restart at any size, and is checked when read."""
 
+import random
 import sqlite3
 import time
 from collections import Counter
@@ -36,6 +37,15 @@ def test_expiry_frees_state_and_deletes_no_result(expiring, query):
     job.insert((500, 1))
     assert job.rows() == Counter((key, 1) for key in range(501))
     assert job.state_rows() < 501 + 10  # the result's own rows count
+
+
+def test_distinct_values_count_again_once_their_group_has_expired(expiring):
+    """Enough of them that recent ones are remembered apart from the state."""
+    job = expiring(SUMMED)
+    job.insert(*((1, number % 50) for number in range(6000)))
+    outlive(job)
+    job.insert((1, 1), (1, 2), (1, 1))
+    assert (1, 3) in job.rows()
 
 
 def test_returning_key_starts_again(expiring):
@@ -86,3 +96,26 @@ def test_damaged_state_is_an_error_that_names_the_cure(topic, connect, damage):
     job.insert((1, 3))
     with pytest.raises(sqlite3.Error, match="damaged.*kafkastream_rebuild"):
         job.rows()
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda n: str(n),
+        lambda n: "same start " * 5 + str(n) + " same end",
+        lambda n: f"{n:b}".replace("0", "\x01").replace("1", "\xff"),
+        lambda n: "x" * (n % 300) + str(n // 300),
+    ],
+    ids=["short", "long shared start", "escaped bytes", "each a step longer"],
+)
+def test_many_keys_are_found_again_whatever_they_have_in_common(topic, connect, spell):
+    query = "SELECT k, count(*), count(DISTINCT v) FROM source GROUP BY k"
+    job = Stream(topic(), connect, "k TEXT, v INTEGER", query)
+    rng, sent = random.Random(3), []
+    for _ in range(3):
+        rows = [(spell(rng.randrange(6000)), rng.randrange(3)) for _ in range(5000)]
+        job.insert(*rows)
+        job.restart()
+        sent += rows
+    counts, distinct = Counter(k for k, _ in sent), Counter(k for k, _ in set(sent))
+    assert job.rows() == Counter((k, counts[k], distinct[k]) for k in counts)

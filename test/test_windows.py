@@ -1,5 +1,6 @@
 """Time windows and OVER: when a result is final, and what comes too late for it."""
 
+import random
 import sqlite3
 from collections import Counter
 from functools import partial
@@ -151,3 +152,36 @@ def test_over_takes_rows_in_time_order(flink_stream, call, frame, expected):
     job.insert(("k", 16, at(16)), ("k", 99, at(11)), ("end", 0, at(30)))
     assert job.rows() == Counter(zip([1, 2, 4, 8, 16], expected, strict=True))
     assert job.rejects() == [("late", 5)]
+
+
+@pytest.mark.parametrize("kind", ["HOP", "CUMULATE"])
+@pytest.mark.parametrize("door", [Stream, FlinkStream])
+def test_totalling_by_slice_changes_no_row_order_or_reject(topic, connect, tmp_path, kind, door):
+    """COUNT(DISTINCT) does not merge, so with it each row is added to each of its windows."""
+    rng = random.Random(5)
+    rows = [
+        (
+            f"k{rng.randrange(30)}",
+            rng.choice([None, rng.randrange(-(10**6), 10**6)]),
+            at(100 + number / 4 - rng.choice([0, 0, 0, 0, 3, 12, 50])),
+        )
+        for number in range(1500)
+    ]
+
+    def answers(name, more):
+        query = f"""SELECT window_start, window_end, k, COUNT(*), COUNT(v), SUM(v), MIN(v), MAX(k),
+                      COUNT(*) FILTER (WHERE v > 0) {more}
+                    FROM TABLE({kind}(TABLE source, DESCRIPTOR(t), INTERVAL '10' SECOND,
+                      INTERVAL '40' SECOND))
+                    GROUP BY window_start, window_end, k"""
+        columns = FLINK_EVENTS.replace("STRING", "TEXT") if door is Stream else FLINK_EVENTS
+        job = door(topic(), partial(connect, tmp_path / name), columns, query)
+        job.insert(*rows[:700])
+        job.restart() if door is Stream else job.db.sync()
+        job.insert(*rows[700:])
+        return job.rejects(), [row[:9] for row in job.db.rows("SELECT * FROM result")]
+
+    rejects, result = answers("sliced.db", "")
+    assert (rejects, result) == answers("plain.db", ", COUNT(DISTINCT v)")
+    assert len(rejects) > 100
+    assert len(result) > 500

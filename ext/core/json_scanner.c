@@ -111,8 +111,8 @@ HOT bool make_room(Scanner *scanner) {
   return true;
 }
 
-HOT void add(Scanner *scanner, KsJsonKind kind, const char *from, const char *to, bool escaped) {
-  *scanner->next++ = (KsJson){from, (uint32_t)(to - from), kind, escaped, 1};
+HOT void add(Scanner *scanner, KsJsonKind kind, const char *from, const char *to, bool irregular) {
+  *scanner->next++ = (KsJson){from, (uint32_t)(to - from), kind, irregular, 1};
 }
 
 HOT int peek(const Scanner *scanner, const char *at) {
@@ -189,11 +189,12 @@ HOT const char *scan_number(Scanner *scanner, const char *start) {
   if (!at) return NULL;
   if (*digits == '0' && at > digits + 1) return refuse(scanner, start, "a leading zero");
   if (peek(scanner, at) == '.') at = scan_digits(scanner, at + 1);
-  if (at && (peek(scanner, at) | 0x20) == 'e') {
+  bool has_exponent = at && (peek(scanner, at) | 0x20) == 'e';
+  if (has_exponent) {
     int sign = peek(scanner, ++at);
     at = scan_digits(scanner, at + (sign == '+' || sign == '-'));
   }
-  if (at) add(scanner, KS_JSON_NUMBER, start, at, false);
+  if (at) add(scanner, KS_JSON_NUMBER, start, at, has_exponent);
   return at;
 }
 
@@ -391,7 +392,7 @@ const KsJson *ks_json_member(KsArena *arena, const KsJson *json, KsSlice name) {
   const KsJson *found = NULL;
   KS_JSON_EACH_MEMBER (member, json) {
     KsSlice text;
-    if (member->size != name.size && !member->escaped) continue;
+    if (member->size != name.size && !member->irregular) continue;
     if (!ks_json_string(arena, member, &text)) return NULL;
     if (ks_slice_equals(text, name)) found = member + 1;
   }

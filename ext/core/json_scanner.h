@@ -21,8 +21,9 @@ typedef struct KsJson {
   const char *bytes; /* in the scanned text; a string's leave out the quotes */
   uint32_t size;
   unsigned kind : 3; /* KsJsonKind */
-  /* A string that holds a backslash or a control character. A nest that may not be compact. */
-  unsigned escaped : 1;
+  /* A string that holds a backslash or a control character, a number with an exponent, or a nest
+   * that may not be compact. */
+  unsigned irregular : 1;
   unsigned extent : 28; /* this entry and all those inside it */
 } KsJson;
 
@@ -56,7 +57,7 @@ int ks_json_scan_message(KsArena *arena, KsSlice text, const KsJson **out, KsErr
 bool ks_json_unescape(KsArena *arena, const KsJson *string, KsSlice *out);
 static inline bool ks_json_string(KsArena *arena, const KsJson *string, KsSlice *out) {
   *out = ks_json_text(string);
-  return !string->escaped || ks_json_unescape(arena, string, out);
+  return !string->irregular || ks_json_unescape(arena, string, out);
 }
 
 /* The elements of an array, or the members of an object. */

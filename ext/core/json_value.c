@@ -182,7 +182,7 @@ int ks_json_read_row(KsJsonReader *reader, KsJsonShape *row, const KsJson *json,
 
 int ks_json_read(KsJsonReader *reader, KsJsonShape *shape, const KsJson *json, KsValue *out) {
   const KsType *type = &shape->type;
-  if (ks_json_is_nested(json) && !json->escaped && ks_type_is_text(*type))
+  if (ks_json_is_nested(json) && !json->irregular && ks_type_is_text(*type))
     reader->given_as_text = json;
   if (!ks_type_is_nested(*type))
     return ks_json_read_scalar(reader->scratch, json, *type, out, reader->err);

@@ -44,7 +44,8 @@ int ks_json_read_scalar(KsArena *scratch, const KsJson *json, KsType type, KsVal
 
 /* Its quick first try, which serves most values. */
 static inline bool ks_json_read_usual(const KsJson *json, const KsType *type, KsValue *out) {
-  if (json->kind != KS_JSON_NUMBER && (json->kind != KS_JSON_STRING || json->escaped)) return false;
+  if (json->kind != KS_JSON_NUMBER && (json->kind != KS_JSON_STRING || json->irregular))
+    return false;
   if (!ks_type_is_text(*type)) return ks_parse_usual(ks_json_text(json), type, out);
   *out = ks_text(ks_json_text(json));
   return true;

@@ -42,8 +42,8 @@ void ks_json_write_string(KsBuffer *out, KsSlice text) {
 static char *put_compact(char *to, const KsJson *json) {
   if (json->kind == KS_JSON_STRING) {
     *to++ = '"';
-    if (!json->escaped) to = mempcpy(to, json->bytes, json->size);
-    for (size_t i = 0; json->escaped && i < json->size; i++) {
+    if (!json->irregular) to = mempcpy(to, json->bytes, json->size);
+    for (size_t i = 0; json->irregular && i < json->size; i++) {
       if (is_control(json->bytes[i])) to = put_escape(to, json->bytes[i]);
       else *to++ = json->bytes[i];
     }
@@ -65,13 +65,13 @@ static char *put_compact(char *to, const KsJson *json) {
 
 bool ks_json_compact(KsArena *arena, const KsJson *json, KsSlice *out) {
   *out = ks_json_text(json);
-  if (json->kind < KS_JSON_STRING || (ks_json_is_nested(json) && !json->escaped)) return true;
+  if (json->kind < KS_JSON_STRING || (ks_json_is_nested(json) && !json->irregular)) return true;
   /* A separator stands before each entry but the first of all and the first in each nest. */
   size_t size = json->extent - 1U, controls = 0;
   for (const KsJson *entry = json; entry != ks_json_after(json); entry++) {
     if (ks_json_is_nested(entry)) size += entry->extent > 1 ? 1 : 2;
     else size += entry->size + (entry->kind == KS_JSON_STRING ? 2U : 0U);
-    for (size_t i = 0; entry->kind == KS_JSON_STRING && entry->escaped && i < entry->size; i++)
+    for (size_t i = 0; entry->kind == KS_JSON_STRING && entry->irregular && i < entry->size; i++)
       controls += is_control(entry->bytes[i]);
   }
   if (size == json->size && !controls) return true;

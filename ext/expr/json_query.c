@@ -124,11 +124,7 @@ static inline int run(KsEval *eval, KsExpr *call, Convert *convert, KsValue *out
 /* Java respells only an exponent, a negative zero and a very small fraction. */
 static bool is_canonical_number(const KsJson *number) {
   const char *digits = number->bytes + (number->bytes[0] == '-');
-  if (*digits == '0' && number->size > 1) return false;
-  const uint64_t letter_bits = 0x4040404040404040;
-  for (size_t at = 0; at < number->size; at += 8)
-    if (ks_leading_word(number->bytes + at, number->size - at) & letter_bits) return false;
-  return true;
+  return !number->irregular && (*digits != '0' || number->size == 1);
 }
 
 static inline int read_as(KsEval *eval, Query *query, const KsJson *json, const KsType *type,

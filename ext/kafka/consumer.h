@@ -69,7 +69,7 @@ typedef struct KsPolled {
  */
 int ks_consumer_poll(KsConsumer *consumer, int wait_ms, KsPolled *out, KsError *err);
 
-enum { KS_BATCH_RECORDS = 4096 };
+enum { KS_BATCH_RECORDS = 2048 };
 
 typedef struct KsBatch {
   int count;

@@ -49,7 +49,7 @@ static bool read_plain(KsArena *scratch, const KsJson *json, KsValue *out) {
   case KS_JSON_NUMBER: return read_integer(ks_json_text(json), out);
   case KS_JSON_STRING:
     out->kind = KS_TEXT;
-    return !(json->escaped && memmem(json->bytes, json->size, "\\u", 2)) &&
+    return !(json->irregular && memmem(json->bytes, json->size, "\\u", 2)) &&
            ks_json_string(scratch, json, &out->text);
   default: return false;
   }
@@ -62,7 +62,7 @@ bool ks_host_extract(KsEval *eval, const KsValue *text, KsSlice member, KsValue 
     return false;
   *out = ks_null();
   KS_JSON_EACH_MEMBER (name, document->root) {
-    if (name->escaped) return false;
+    if (name->irregular) return false;
     /* Of several with one name, SQLite takes the first. */
     if (name->size == member.size && memcmp(name->bytes, member.bytes, member.size) == 0)
       return read_plain(eval->scratch, name + 1, out);

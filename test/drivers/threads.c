@@ -3,7 +3,7 @@
  *
  *   threads NEW-FILE
  *
- * The source is datagen, since ThreadSanitizer does not know the C11 threads of librdkafka. */
+ * The source is datagen; scout.c covers reading from Kafka. */
 #include <kafkastream.h>
 #include <pthread.h>
 #include <stdatomic.h>

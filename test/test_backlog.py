@@ -1,0 +1,102 @@
+"""A backlog is read in large batches, part of each by a second thread. Nothing may show that."""
+
+import hashlib
+import re
+import sqlite3
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from support.kafka import Record
+from support.streams import FlinkStream, Stream, at
+
+COUNT = 6000
+
+
+def in_order(job):
+    job.db.sync()
+    return job.db.rows("SELECT * FROM result")
+
+
+def test_functions_that_keep_something_between_rows_give_each_row_its_own_answer(topic, connect):
+    query = r"""SELECT n, REGEXP_REPLACE(JSON_VALUE(body, '$.tag'), '1+', 'x'), MD5(word),
+                  DATE_FORMAT(t, 'MM-dd HH:mm'), CAST(n AS STRING), pair.b, word
+                FROM source WHERE MOD(n, 7) NOT IN (1, 2, 3, 4)"""
+    columns = "n INT, body STRING, word STRING, t TIMESTAMP_LTZ(3), pair ROW<a INT,b STRING>"
+    job = FlinkStream(topic(), connect, columns, query, settings={"table.local-time-zone": "CET"})
+    times = [datetime(2024, 1, 1, tzinfo=UTC) + timedelta(hours=2 * n) for n in range(COUNT)]
+    job.insert(
+        *(
+            (n, {"tag": f"a{n}"}, f"é\n{n}", time.isoformat(), {"a": 0, "b": f'"{n}"'})
+            for n, time in enumerate(times)
+        )
+    )
+    assert in_order(job) == [
+        (
+            n,
+            re.sub("1+", "x", f"a{n}"),
+            hashlib.md5(f"é\n{n}".encode()).hexdigest(),
+            f"{time.astimezone(ZoneInfo('CET')):%m-%d %H:%M}",
+            str(n),
+            f'"{n}"',
+            f"é\n{n}",
+        )
+        for n, time in enumerate(times)
+        if n % 7 not in (1, 2, 3, 4)
+    ]
+
+
+@pytest.mark.parametrize("bad", ["{", {"n": 0}], ids=["decode", "compute"])
+def test_a_bad_record_stops_the_stream_just_there(topic, connect, bad):
+    job = FlinkStream(topic(), connect, "n INT", "SELECT n, 1 / n FROM source")
+    job.source.produce(*(bad if n == 1500 else {"n": n + 1} for n in range(COUNT)))
+    with pytest.raises(sqlite3.Error, match="offset 1500"):
+        job.db.sync()
+    assert job.db.rows("SELECT count(*), max(n) FROM result") == [(1500, 1500)]
+
+
+def test_each_reject_is_kept_once_and_a_rejected_message_gives_no_row(topic, connect):
+    job = Stream(
+        topic(), connect, "n INTEGER", "SELECT n FROM source", settings={"on-error": "reject"}
+    )
+    bad = range(5, COUNT, 97)
+    job.source.produce(*([{"n": n}, {"n": "x" if n in bad else -n}] for n in range(COUNT)))
+    assert in_order(job) == [(sign * n,) for n in range(COUNT) if n not in bad for sign in (1, -1)]
+    assert job.rejects() == [("decode", n) for n in bad]
+
+
+def test_the_watermark_moves_after_every_record_even_one_that_is_filtered_out(topic, connect):
+    query = """SELECT COUNT(*) FROM source WHERE keep GROUP BY TUMBLE(t, INTERVAL '1' SECOND)"""
+    job = FlinkStream(topic(), connect, "keep BOOLEAN, t TIMESTAMP(3), WATERMARK FOR t AS t", query)
+    job.insert(
+        *(
+            row
+            for second in range(COUNT // 3)
+            for row in [(True, at(second)), (False, at(second + 1)), (True, at(second))]
+        )
+    )
+    assert job.rows() == Counter({(1,): COUNT // 3})
+    assert job.rejects() == [("late", offset) for offset in range(2, COUNT, 3)]
+
+
+def test_a_seeded_random_sequence_runs_on_from_row_to_row(topic, connect):
+    job = FlinkStream(topic(), connect, "n INT", "SELECT RAND(7) FROM source")
+    job.insert(*((n,) for n in range(COUNT)))
+    assert len(job.rows()) == COUNT
+
+
+def test_proctime_rises_in_read_order_and_headers_stay_with_their_record(topic, connect):
+    job = Stream(topic(), connect, "n INTEGER", "SELECT n, proctime, headers FROM source")
+    job.source.send(Record({"n": n}, headers={"h": f"v{n}"}) for n in range(COUNT))
+    rows = in_order(job)
+    assert [n for n, _, _ in sorted(rows, key=lambda row: row[1])] == list(range(COUNT))
+    assert all(f'"v{n}"' in headers for n, _, headers in rows)
+
+
+def test_rows_far_larger_than_their_records_all_arrive(topic, connect):
+    query = "SELECT COUNT(*), MAX(REPEAT(word, 4000)) = REPEAT('w9', 4000) FROM source"
+    job = FlinkStream(topic(), connect, "word STRING", query)
+    job.insert(*((f"w{n}",) for n in range(COUNT)))
+    assert in_order(job) == [(COUNT, 1)]
