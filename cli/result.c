@@ -123,8 +123,7 @@ static Row *read_heading(sqlite3 *db, const char *stream) {
 
 bool result_watch(Result *result, sqlite3 *db, const char *stream) {
   result->heading = read_heading(db, stream);
-  if (!result->heading->width || (result->keeps_rows ? kafkastream_watch_net : kafkastream_watch)(
-                                     db, stream, take_change, result) != SQLITE_OK)
+  if (!result->heading->width || kafkastream_watch(db, stream, take_change, result) != SQLITE_OK)
     return say("cannot watch %s", stream);
   if (result->format == FORMAT_CSV && !result->keeps_rows) {
     fputs(result->prefix ? "stream,op," : "op,", stdout);

@@ -39,13 +39,6 @@ KAFKASTREAM_API int
 kafkastream_watch(sqlite3 *db, const char *stream,
                   void (*callback)(void *context, const kafkastream_change *change), void *context);
 
-/* The same for a caller that wants only the rows: changes that cancel between two checkpoints may
- * be left out, which can be much faster. */
-KAFKASTREAM_API int kafkastream_watch_net(sqlite3 *db, const char *stream,
-                                          void (*callback)(void *context,
-                                                           const kafkastream_change *change),
-                                          void *context);
-
 /* Calls `hook` on the connection that kafkastream_start() opens, before it runs any stream, so that
  * the application can register its functions and collations. Not SQLITE_OK fails the start. */
 KAFKASTREAM_API int

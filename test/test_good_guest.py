@@ -70,7 +70,6 @@ def test_only_the_public_interface_is_exported():
     assert sorted(re.findall(r" [A-Z] ([a-z]\w+)", listing)) == [
         "kafkastream_on_connect",
         "kafkastream_watch",
-        "kafkastream_watch_net",
         "sqlite3_kafkastream_init",
     ]
 

@@ -21,7 +21,7 @@ static int find_watches(KsStream *stream) {
   for (int i = 0; i < KS_COUNT(found); i++)
     if (found[i] && !KS_PUSH(&stream->arena, &stream->changelog.watches, found[i]))
       return ks_oom(&stream->error);
-  KS_EACH (watch, stream->changelog.watches) stream->runtime.eager |= (*watch)->wants_all;
+  stream->runtime.eager |= stream->changelog.watches.count > 0;
   return SQLITE_OK;
 }
 

@@ -84,25 +84,15 @@ static int add_watch(KsEngine *engine, KsWatch watch) {
   return SQLITE_OK;
 }
 
-static int watch(sqlite3 *db, KsWatch wanted) {
-  KsEngine *engine = ks_engine_of(db);
-  if (!engine) return SQLITE_MISUSE;
-  sqlite3_mutex_enter(sqlite3_db_mutex(db));
-  int rc = add_watch(engine, wanted);
-  sqlite3_mutex_leave(sqlite3_db_mutex(db));
-  return rc;
-}
-
 int kafkastream_watch(sqlite3 *db, const char *stream,
                       void (*callback)(void *context, const kafkastream_change *change),
                       void *context) {
-  return watch(db, (KsWatch){NULL, stream, callback, context, .wants_all = true});
-}
-
-int kafkastream_watch_net(sqlite3 *db, const char *stream,
-                          void (*callback)(void *context, const kafkastream_change *change),
-                          void *context) {
-  return watch(db, (KsWatch){NULL, stream, callback, context, .wants_all = false});
+  KsEngine *engine = ks_engine_of(db);
+  if (!engine) return SQLITE_MISUSE;
+  sqlite3_mutex_enter(sqlite3_db_mutex(db));
+  int rc = add_watch(engine, (KsWatch){.stream = stream, .callback = callback, .context = context});
+  sqlite3_mutex_leave(sqlite3_db_mutex(db));
+  return rc;
 }
 
 int kafkastream_on_connect(sqlite3 *db, int (*hook)(void *context, sqlite3 *background),

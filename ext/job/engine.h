@@ -12,7 +12,6 @@ typedef struct KsWatch {
   const char *stream; /* NULL for every stream into a print table */
   void (*callback)(void *context, const kafkastream_change *change);
   void *context;
-  bool wants_all; /* changes, and not just their net */
 } KsWatch;
 
 /* What the application has told us, beside the database. It can be shared between threads. */
