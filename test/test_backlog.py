@@ -67,6 +67,18 @@ def test_each_reject_is_kept_once_and_a_rejected_message_gives_no_row(topic, con
     assert job.rejects() == [("decode", n) for n in bad]
 
 
+def test_ignored_fields_and_failed_computations_are_all_reported(topic, db):
+    source = topic()
+    source.produce(*({"n": ["x", 0, 1, 1][n % 4]} for n in range(COUNT)))
+    options = source.flink_options(more={"json.ignore-parse-errors": "true", "on-error": "reject"})
+    db.exec(f"CREATE TABLE source (n INT) WITH ({options}); SELECT 1 / n FROM source")
+    db.sync()
+    assert db.rows("SELECT stage, offset FROM kafkastream_rejects") == [
+        (["decode", "compute"][n % 4], n) for n in range(COUNT) if n % 4 < 2
+    ]
+    assert db.value("SELECT count(*) FROM select_1") == COUNT * 3 // 4
+
+
 def test_the_watermark_moves_after_every_record_even_one_that_is_filtered_out(topic, connect):
     query = """SELECT COUNT(*) FROM source WHERE keep GROUP BY TUMBLE(t, INTERVAL '1' SECOND)"""
     job = FlinkStream(topic(), connect, "keep BOOLEAN, t TIMESTAMP(3), WATERMARK FOR t AS t", query)

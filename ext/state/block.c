@@ -56,22 +56,28 @@ static inline KsSlice after_shared(const KsBlock *block, KsSlice key) {
   return (KsSlice){key.bytes + block->shared, key.size - block->shared};
 }
 
-int ks_block_search(const KsBlock *block, KsSlice key, bool *found) {
+/* Narrows the range around `key` by one comparison, and returns whether that found it. */
+static inline bool narrow(const KsBlock *block, KsSlice key, int probe, int *low, int *high) {
+  int order = ks_slice_compare(after_shared(block, ks_block_key(block, probe)), key);
+  if (order <= 0) *low = probe + (order < 0);
+  if (order >= 0) *high = probe;
+  return order == 0;
+}
+
+int ks_block_search(const KsBlock *block, KsSlice key, int guess, bool *found) {
   int low = 0, high = block->count;
   key = after_shared(block, key);
-  /* In the last block of a tree, most new keys go at the end. */
-  for (int middle = block->high.size ? high / 2 : high - 1; low < high; middle = (low + high) / 2) {
+  *found = false;
+  if (guess >= 0 && guess < high) {
+    *found = narrow(block, key, guess, &low, &high);
+    if (low < high) *found = narrow(block, key, low ? low : high - 1, &low, &high);
+  }
+  while (low < high) {
+    int middle = (low + high) / 2;
     __builtin_prefetch(block->bytes + block->offsets[(low + middle) / 2]);
     __builtin_prefetch(block->bytes + block->offsets[(middle + high) / 2]);
-    int order = ks_slice_compare(after_shared(block, ks_block_key(block, middle)), key);
-    if (order == 0) {
-      *found = true;
-      return middle;
-    }
-    if (order < 0) low = middle + 1;
-    else high = middle;
+    *found = narrow(block, key, middle, &low, &high);
   }
-  *found = false;
   return low;
 }
 

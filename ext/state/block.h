@@ -51,8 +51,9 @@ static inline KsEntry ks_block_entry(const KsBlock *block, int position) {
   return ks_entry_unpack(&reader);
 }
 
-/* The position of the first key that is not less than `key`, which lies within the bounds. */
-int ks_block_search(const KsBlock *block, KsSlice key, bool *found);
+/* The position of the first key that is not less than `key`, which lies within the bounds. It
+ * is quickest at or beside `guess`, which may be out of range. */
+int ks_block_search(const KsBlock *block, KsSlice key, int guess, bool *found);
 
 static inline bool ks_block_fits(const KsBlock *block, size_t packed_size) {
   return !block->count ||

@@ -144,8 +144,13 @@ static bool is_at_finger(const KsTree *tree, KsSlice key) {
 static int find_entry(KsTree *tree, KsSlice key, bool *found, KsError *err) {
   *found = is_at_finger(tree, key);
   if (!*found) {
+    const KsBlock *before = tree->finger;
     KS_TRY(find_block(tree, key, false, err));
-    tree->position = ks_block_search(tree->finger, key, found);
+    /* In the last block of a tree, most new keys go at the end. */
+    int guess = tree->finger == before    ? tree->position
+                : tree->finger->high.size ? -1
+                                          : tree->finger->count - 1;
+    tree->position = ks_block_search(tree->finger, key, guess, found);
   }
   tree->finger->recent = true;
   return SQLITE_OK;
