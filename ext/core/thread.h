@@ -6,6 +6,8 @@
 
 #include <pthread.h>
 
+/* Whether SQLite's allocator may be called from two threads. */
+bool ks_threads_may_allocate(void);
 int ks_thread_start(pthread_t *thread, void *(*body)(void *), void *argument, KsError *err);
 
 #endif

@@ -1,6 +1,7 @@
 /* runner.c: keeps one stream reading, and chooses when it takes a checkpoint. */
 #include "job/runner.h"
 
+#include "core/thread.h"
 #include "job/input.h"
 #include "job/sink.h"
 
@@ -23,7 +24,7 @@ static bool is_away(const KsRunner *runner) {
 static bool may_leave(const KsRunner *runner) {
   const KsEngine *engine = runner->engine;
   return engine->call->goal >= KS_GOAL_FOLLOW && engine->runners.count > 1 &&
-         !runner->stream->replays && sqlite3_threadsafe();
+         !runner->stream->replays && ks_threads_may_allocate();
 }
 
 void ks_runner_unload(KsRunner *runner) {

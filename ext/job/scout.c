@@ -209,7 +209,7 @@ static int equip(KsScout *scout, KsInput *input) {
   KsStream *stream = input->stream;
   bool is_fit = false;
   scout->is_unfit = true;
-  if (!sqlite3_threadsafe() || !has_second_core()) return SQLITE_OK;
+  if (!ks_threads_may_allocate() || !has_second_core()) return SQLITE_OK;
   KsScoutKit *kit = KS_NEW(&stream->arena, KsScoutKit);
   if (!kit || !ks_arena_own(&stream->arena, free_kit, kit)) return ks_oom(&stream->error);
   kit->input = input;

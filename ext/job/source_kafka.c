@@ -3,12 +3,11 @@
  * The consumer starts from the lowest offset that any of them needs, and each passes over the
  * records below its own. Whenever a stream joins or leaves, the consumer is sent there again. While
  * following, streams that stand far from the others get a second consumer until they draw level. */
-#include "job/scout.h"
+#include "job/feed.h"
 
 #include "core/hash.h"
 
 enum {
-  TIDY_RECORDS = 32,
   SURVEY_MS = 5000,   /* how often new partitions are looked for */
   FRESH_MS = 90,      /* how long one stream's survey, or its failure, serves the others */
   UNBROKEN_MS = 1000, /* a pause between calls too short for a topic to be recreated in */
@@ -16,31 +15,6 @@ enum {
   NEAR_END = 1000,     /* offsets; transactions' markers and open records are never read */
   FAR_RECORDS = 50000, /* more than this between two streams, and they do not share a consumer */
 };
-
-typedef struct KafkaInput {
-  KsInput input;
-  struct KsFeed *feed; /* NULL until it has joined */
-  struct KafkaInput *next;
-  KsRecordDecoder *decoder;
-  KsScout scout;
-  const KsPolled *unmarked;       /* the last record read, until its bookmark has been told */
-  KS_LIST(KsProgress *) by_index; /* as the feed lists the partitions */
-  bool has_begun;
-  int64_t reported_at, reported_checkpoint;
-} KafkaInput;
-
-/* A table has two; the second is the spare. */
-typedef struct KsFeed {
-  KsConsumer *consumer; /* NULL while no stream reads */
-  KafkaInput *inputs;
-  KsBatch *batch;
-  KsArena arena; /* holds `partitions` */
-  KsPartitions partitions;
-  bool assigned;
-  int64_t surveyed_at, surveyed_in_call, rested_at;
-  KsError outage;    /* of the last survey */
-  uint64_t verified; /* a digest of the bookmarks last found sound since that survey, or 0 */
-} KsFeed;
 
 static void close_consumer(void *object) {
   KsFeed *feed = object;
@@ -74,7 +48,7 @@ static bool starts_by_chance(const KsEndpoint *endpoint) {
   return sqlite3_stricmp(mode, "latest-offset") == 0 || sqlite3_stricmp(mode, "group-offsets") == 0;
 }
 
-static bool needs_ranges(const KafkaInput *kafka) {
+static bool needs_ranges(const KsKafkaInput *kafka) {
   const KsInput *input = &kafka->input;
   if (kafka->has_begun) return false;
   KS_EACH (progress, input->partitions)
@@ -83,7 +57,7 @@ static bool needs_ranges(const KafkaInput *kafka) {
 }
 
 /* Gives the input a progress for each of the feed's partitions. */
-static int map_partitions(KafkaInput *kafka) {
+static int map_partitions(KsKafkaInput *kafka) {
   KsInput *input = &kafka->input;
   KsStream *stream = input->stream;
   const KsPartitions *partitions = &kafka->feed->partitions;
@@ -120,7 +94,7 @@ static int map_partitions(KafkaInput *kafka) {
   return SQLITE_OK;
 }
 
-static void fail_input(KafkaInput *kafka, const KsError *cause) {
+static void fail_input(KsKafkaInput *kafka, const KsError *cause) {
   KsStream *stream = kafka->input.stream;
   if (!stream->failed && cause != &stream->error) stream->error = *cause;
   stream->failed = true;
@@ -139,14 +113,14 @@ static int ask_brokers(KsFeed *feed, KsInput *asker) {
   KS_TRY(rc);
   feed->arena = arena;
   feed->partitions = found;
-  for (KafkaInput *kafka = feed->inputs; kafka; kafka = kafka->next)
+  for (KsKafkaInput *kafka = feed->inputs; kafka; kafka = kafka->next)
     if (&kafka->input != asker && map_partitions(kafka) != SQLITE_OK)
       fail_input(kafka, &kafka->input.stream->error);
   return SQLITE_OK;
 }
 
 /* Learns the partitions and their ends. */
-static int survey(KafkaInput *kafka) {
+static int survey(KsKafkaInput *kafka) {
   KsFeed *feed = kafka->feed;
   KsStream *stream = kafka->input.stream;
   bool is_fresh = feed->surveyed_in_call == stream->engine->calls &&
@@ -181,7 +155,7 @@ static int require_unexpired(KsProgress *progress, const KsPartition *partition)
 }
 
 /* Fails if records were lost, or if these are not the partitions that were being read. */
-static int verify(KafkaInput *kafka) {
+static int verify(KsKafkaInput *kafka) {
   KsStream *stream = kafka->input.stream;
   KsFeed *feed = kafka->feed;
   int count = feed->partitions.count;
@@ -202,14 +176,14 @@ static int verify(KafkaInput *kafka) {
 }
 
 /* How many records lie between an input and the streams that a feed serves. */
-static int64_t distance(const KafkaInput *kafka, const KsFeed *feed) {
+static int64_t distance(const KsKafkaInput *kafka, const KsFeed *feed) {
   int64_t ahead = 0;
   KS_EACH (progress, kafka->input.partitions) ahead += (*progress)->bookmark.next;
   KS_EACH (progress, feed->inputs->input.partitions) ahead -= (*progress)->bookmark.next;
   return ahead < 0 ? -ahead : ahead;
 }
 
-static KsFeed *choose_feed(const KafkaInput *kafka) {
+static KsFeed *choose_feed(const KsKafkaInput *kafka) {
   KsFeed *usual = kafka->input.endpoint->feed, *spare = usual + 1;
   if (kafka->input.stream->engine->call->goal < KS_GOAL_FOLLOW) return usual;
   int64_t to_usual = usual->inputs ? distance(kafka, usual) : FAR_RECORDS;
@@ -228,7 +202,7 @@ static int make_feeds(KsInput *input) {
   return SQLITE_OK;
 }
 
-static int join_feed(KafkaInput *kafka) {
+static int join_feed(KsKafkaInput *kafka) {
   KsInput *input = &kafka->input;
   KsStream *stream = input->stream;
   if (!kafka->decoder)
@@ -243,9 +217,9 @@ static int join_feed(KafkaInput *kafka) {
 }
 
 static void leave_feed(KsInput *input) {
-  KafkaInput *kafka = (KafkaInput *)input;
+  KsKafkaInput *kafka = (KsKafkaInput *)input;
   if (!kafka->feed) return;
-  KafkaInput **link = &kafka->feed->inputs;
+  KsKafkaInput **link = &kafka->feed->inputs;
   while (*link != kafka) link = &(*link)->next;
   *link = kafka->next;
   kafka->feed->assigned = false;
@@ -253,14 +227,14 @@ static void leave_feed(KsInput *input) {
   kafka->feed = NULL;
 }
 
-static bool has_drawn_level(const KafkaInput *kafka) {
+static bool has_drawn_level(const KsKafkaInput *kafka) {
   const KsFeed *usual = kafka->input.endpoint->feed;
   return kafka->feed != usual && usual->inputs && distance(kafka, usual) < FAR_RECORDS / 4 &&
          !kafka->input.stream->replays;
 }
 
 static int aim(KsInput *input) {
-  KafkaInput *kafka = (KafkaInput *)input;
+  KsKafkaInput *kafka = (KsKafkaInput *)input;
   const KsErrand *call = input->stream->engine->call;
   if (!kafka->feed) KS_TRY(join_feed(kafka));
   else if (call->goal >= KS_GOAL_FOLLOW && ks_monotonic_ms() - kafka->feed->rested_at < UNBROKEN_MS)
@@ -276,7 +250,7 @@ static int assign(KsFeed *feed, KsInput *asker) {
   if (!offsets) return ks_oom(&asker->stream->error);
   for (int i = 0; i < feed->partitions.count; i++) {
     offsets[i] = -1;
-    for (KafkaInput *kafka = feed->inputs; kafka; kafka = kafka->next) {
+    for (KsKafkaInput *kafka = feed->inputs; kafka; kafka = kafka->next) {
       if (kafka->input.stream->failed) continue;
       const KsProgress *progress = kafka->by_index.items[i];
       int64_t next = progress->bookmark.next;
@@ -284,7 +258,7 @@ static int assign(KsFeed *feed, KsInput *asker) {
     }
   }
   /* What one partition reads beyond the watermark has to be kept until the others get there. */
-  for (KafkaInput *kafka = feed->inputs; kafka; kafka = kafka->next)
+  for (KsKafkaInput *kafka = feed->inputs; kafka; kafka = kafka->next)
     if (kafka->input.watermark_expr)
       ks_consumer_keep_abreast(feed->consumer, feed->partitions.count);
   KS_TRY(ks_consumer_assign(feed->consumer, &feed->partitions, offsets, &asker->stream->error));
@@ -292,87 +266,8 @@ static int assign(KsFeed *feed, KsInput *asker) {
   return SQLITE_OK;
 }
 
-static void note_end(KsProgress *progress, const KsPolled *polled) {
-  KsStream *stream = progress->input->stream;
-  int64_t end = polled->record.offset;
-  if (end > progress->high) progress->high = end;
-  if (end > progress->bookmark.next && progress->bookmark.next < progress->limit) {
-    progress->bookmark.next = end < progress->limit ? end : progress->limit;
-    stream->changed = true;
-  }
-  if (progress->quiet_since) return;
-  progress->quiet_since = stream->runtime.eval.now;
-  stream->changed |= progress->input->idle_ms > 0;
-}
-
-static void mark_last_record(KafkaInput *kafka) {
-  const KsPolled *last = kafka->unmarked;
-  if (last) ks_bookmark_mark(&kafka->by_index.items[last->index]->bookmark, &last->record);
-  kafka->unmarked = NULL;
-}
-
-static int read_record(KafkaInput *kafka, KsProgress *progress, int at) {
-  KsInput *input = &kafka->input;
-  const KsBatch *batch = kafka->feed->batch;
-  const KsRecord *record = &batch->items[at].record;
-  ks_record_begin(progress, record->offset, record->value);
-  if (ks_scout_has(&kafka->scout, at))
-    return ks_record_end(progress, ks_scout_push(&kafka->scout, at));
-  ks_batch_prefetch(batch, at);
-  return ks_record_end(
-      progress, ks_record_decode(kafka->decoder, record, &input->receiver, &input->stream->error));
-}
-
-static int take_polled(KafkaInput *kafka, int at) {
-  const KsPolled *polled = &kafka->feed->batch->items[at];
-  const KsRecord *record = &polled->record;
-  KsProgress *progress = kafka->by_index.items[polled->index];
-  if (polled->kind == KS_POLL_END) note_end(progress, polled);
-  if (polled->kind == KS_POLL_END || record->offset < progress->bookmark.next) return SQLITE_OK;
-  if (record->offset >= progress->limit) {
-    if (progress->bookmark.next < progress->limit) progress->bookmark.next = progress->limit;
-    return SQLITE_OK;
-  }
-  if (progress->start_timestamp == INT64_MIN ||
-      ks_record_timestamp(record) >= progress->start_timestamp) {
-    progress->start_timestamp = INT64_MIN;
-    KS_TRY(read_record(kafka, progress, at));
-  }
-  progress->bookmark.next = record->offset + 1;
-  if (kafka->unmarked && kafka->unmarked->index != polled->index) mark_last_record(kafka);
-  kafka->unmarked = polled;
-  return SQLITE_OK;
-}
-
-static int take_batch(KafkaInput *kafka) {
-  KsFeed *feed = kafka->feed;
-  KsEval *eval = &kafka->input.stream->runtime.eval;
-  int64_t now = ks_now_nanos() / 1000000;
-  if (now > eval->now) eval->now = now;
-  int rc = ks_scout_send(&kafka->scout, &kafka->input, feed->batch);
-  for (int at = 0; rc == SQLITE_OK && at < feed->batch->count; at++) {
-    if (at % TIDY_RECORDS == 0) ks_consumer_tidy(feed->consumer);
-    rc = take_polled(kafka, at);
-  }
-  ks_scout_recall(&kafka->scout);
-  mark_last_record(kafka);
-  return rc;
-}
-
-static int read_batch(KsFeed *feed, int wait_ms, bool *worked, KsError *err) {
-  if (!feed->batch && !(feed->batch = sqlite3_malloc64(sizeof *feed->batch))) return ks_oom(err);
-  int rc = ks_consumer_poll_batch(feed->consumer, wait_ms, feed->batch, err);
-  if (!feed->batch->count) return rc;
-  *worked = true;
-  for (KafkaInput *kafka = feed->inputs; kafka; kafka = kafka->next) {
-    KsStream *stream = kafka->input.stream;
-    if (!stream->failed) stream->failed = take_batch(kafka) != SQLITE_OK;
-  }
-  return rc;
-}
-
 static void report(KsInput *input) {
-  KafkaInput *kafka = (KafkaInput *)input;
+  KsKafkaInput *kafka = (KsKafkaInput *)input;
   int64_t checkpoint = input->stream->saved.checkpoint;
   if (checkpoint == kafka->reported_checkpoint) return;
   int64_t *offsets = new_offsets(input, kafka->by_index.count);
@@ -384,7 +279,7 @@ static void report(KsInput *input) {
 }
 
 /* A partition that shrank was recreated. Loading the stream again will say so. */
-static int survey_again(KafkaInput *kafka) {
+static int survey_again(KsKafkaInput *kafka) {
   KS_TRY(survey(kafka));
   KS_EACH (progress, kafka->by_index)
     if ((*progress)->high <= (*progress)->bookmark.last)
@@ -395,14 +290,14 @@ static int survey_again(KafkaInput *kafka) {
 
 /* Records that came while the stream was busy must keep their partition from going idle. */
 static int review(KsInput *input) {
-  KafkaInput *kafka = (KafkaInput *)input;
+  KsKafkaInput *kafka = (KsKafkaInput *)input;
   bool is_due = input->idle_ms && !input->ended &&
                 ks_monotonic_ms() - kafka->feed->surveyed_at > input->idle_ms;
   return is_due ? survey_again(kafka) : SQLITE_OK;
 }
 
 static int pump(KsInput *input, int wait_ms, bool *worked) {
-  KafkaInput *kafka = (KafkaInput *)input;
+  KsKafkaInput *kafka = (KsKafkaInput *)input;
   if (has_drawn_level(kafka)) {
     leave_feed(input);
     KS_TRY(aim(input));
@@ -414,19 +309,19 @@ static int pump(KsInput *input, int wait_ms, bool *worked) {
   if (now - kafka->reported_at > REPORT_MS) report(input);
   if (!feed->assigned) KS_TRY(assign(feed, input));
   KsError trouble;
-  int rc = read_batch(feed, wait_ms, worked, &trouble);
+  int rc = ks_feed_read(feed, wait_ms, worked, &trouble);
   if (rc == SQLITE_INTERRUPT && !stream->failed) return (stream->error = trouble).code;
   if (rc != SQLITE_OK && rc != SQLITE_INTERRUPT) {
     /* Each stream finds out, as it is loaded again, whether it is the one that cannot go on. */
     if (rc == SQLITE_ERROR) trouble.code = KS_OUTAGE;
-    for (KafkaInput *each = feed->inputs; each; each = each->next) fail_input(each, &trouble);
+    for (KsKafkaInput *each = feed->inputs; each; each = each->next) fail_input(each, &trouble);
   }
   return stream->failed ? stream->error.code : SQLITE_OK;
 }
 
 /* A partition's end is reported only by an empty fetch, which steady traffic never allows. */
 static bool keeps_up(const KsInput *input) {
-  const KafkaInput *kafka = (const KafkaInput *)input;
+  const KsKafkaInput *kafka = (const KsKafkaInput *)input;
   if (!kafka->feed) return false;
   for (int i = 0; i < kafka->by_index.count; i++) {
     const KsProgress *progress = kafka->by_index.items[i];
@@ -438,9 +333,9 @@ static bool keeps_up(const KsInput *input) {
 }
 
 static void rest(KsInput *input) {
-  if (!((KafkaInput *)input)->feed) return;
+  if (!((KsKafkaInput *)input)->feed) return;
   report(input);
-  ((KafkaInput *)input)->feed->rested_at = ks_monotonic_ms();
+  ((KsKafkaInput *)input)->feed->rested_at = ks_monotonic_ms();
 }
 
 int ks_stream_list_partitions(KsStream *stream, const KsEndpoint *endpoint, KsPartitions *out) {
@@ -456,7 +351,7 @@ int ks_stream_list_partitions(KsStream *stream, const KsEndpoint *endpoint, KsPa
   return rc;
 }
 
-const KsSourceMethods ks_kafka_source = {.size = sizeof(KafkaInput),
+const KsSourceMethods ks_kafka_source = {.size = sizeof(KsKafkaInput),
                                          .aim = aim,
                                          .pump = pump,
                                          .review = review,

@@ -51,14 +51,10 @@ static int note_change(KsSink *sink, const KsHeldChange *change, int64_t digest,
   return ks_map_set(live, slot, ks_buffer_slice(bytes), err);
 }
 
-static int each_deleted(KsSink *sink, KsTimers *deleted, int (*visit)(KsSink *, KsSlice)) {
-  for (;;) {
-    int64_t time;
-    KsSlice noted;
-    KS_TRY(ks_timers_pop(deleted, 0, &time, &noted, &sink->stream->error));
-    if (!noted.bytes) return SQLITE_OK;
-    if (visit) KS_TRY(visit(sink, noted));
-  }
+/* `noted->bytes` is NULL after the last. */
+static int pop_deleted(KsSink *sink, KsTimers *deleted, KsSlice *noted) {
+  int64_t time;
+  return ks_timers_pop(deleted, 0, &time, noted, &sink->stream->error);
 }
 
 int ks_written_note(KsSink *sink) {
@@ -69,17 +65,19 @@ int ks_written_note(KsSink *sink) {
   KS_TRY(ks_store_map(stream->runtime.store, KS_WRITTEN_SPACE, &live, &stream->error));
   KS_TRY(ks_store_timers(stream->runtime.store, KS_UNWRITTEN_SPACE, &deleted, &stream->error));
   /* A checkpoint is taken only once the one before it is delivered. */
-  KS_TRY(each_deleted(sink, deleted, NULL));
+  KsSlice noted;
+  do KS_TRY(pop_deleted(sink, deleted, &noted));
+  while (noted.bytes);
   int64_t digest = digest_of(sink);
   for (const KsHeldChange *change = sink->held.first; change; change = change->next)
     KS_TRY(note_change(sink, change, digest, live, deleted));
   return SQLITE_OK;
 }
 
-static int retract(KsSink *sink, KsSlice noted) {
+static int retract(KsSink *sink, int64_t digest, KsSlice noted) {
   KsStream *stream = sink->stream;
   KsReader reader = ks_reader(noted);
-  if (ks_key_decode_integer(&reader) != digest_of(sink)) return SQLITE_OK;
+  if (ks_key_decode_integer(&reader) != digest) return SQLITE_OK;
   ks_arena_reset(&stream->scratch);
   KS_EACH (part, sink->key)
     KS_TRY(
@@ -94,10 +92,16 @@ static int retract_saved(KsSink *sink, KsStore *store) {
   KsEntry entry = {.key = ks_slice("")};
   KS_TRY(ks_store_tree(store, KS_WRITTEN_SPACE, &live, err));
   KS_TRY(ks_store_timers(store, KS_UNWRITTEN_SPACE, &deleted, err));
+  int64_t digest = digest_of(sink);
   for (;;) {
     KS_TRY(ks_tree_seek(live, KS_SEEK_GT, entry.key, &entry, err));
-    if (!entry.key.bytes) return each_deleted(sink, deleted, retract);
-    KS_TRY(retract(sink, entry.value));
+    if (!entry.key.bytes) break;
+    KS_TRY(retract(sink, digest, entry.value));
+  }
+  for (KsSlice noted;;) {
+    KS_TRY(pop_deleted(sink, deleted, &noted));
+    if (!noted.bytes) return SQLITE_OK;
+    KS_TRY(retract(sink, digest, noted));
   }
 }
 

@@ -8,6 +8,8 @@
 #include "kafka/client.h"
 #include "kafka/consumer.h"
 
+enum { KS_RING_SIZE = 32768 };
+
 /* A topic that the consumer has met. Records and partitions point at its name. */
 typedef struct KsTopic {
   int fetcher_generation, fetcher_partitions; /* how many partitions which fetcher knows of */
@@ -54,6 +56,14 @@ struct KsConsumer {
   rd_kafka_queue_t *reports; /* answers to commits */
   int unanswered_reports;
 };
+
+/* consumer.c */
+void ks_consumer_close_fetcher(KsConsumer *consumer);
+/* Orders pointers to KsAssigned by topic and partition. */
+int ks_assigned_compare(const void *left_item, const void *right_item);
+
+/* poll.c */
+void ks_assignment_free_messages(KsAssignment *assignment);
 
 /* partitions.c */
 int ks_consumer_topic(KsConsumer *consumer, const char *name, KsTopic **out, KsError *err);

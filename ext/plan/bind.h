@@ -182,6 +182,8 @@ int ks_join_scope(KsPlanner *planner, const KsJoin *join, KsRows *out);
 /* Which sides an expression reads: bit 0, bit 1, and KS_READS_ELSEWHERE if it cannot be moved. */
 enum { KS_READS_ELSEWHERE = 4 };
 int ks_join_reads(KsPlanner *planner, const KsJoin *join, const KsAst *ast);
+/* If so, the other side is padded with NULLs. */
+bool ks_join_keeps_unmatched(const KsJoin *join, int side);
 
 /* join_method.c: chooses the operator, and leaves it as the node of both sides. */
 int ks_join_build(KsPlanner *planner, KsJoin *join);

@@ -43,10 +43,6 @@ int ks_join_scope(KsPlanner *planner, const KsJoin *join, KsRows *out) {
   return SQLITE_OK;
 }
 
-static bool is_padded(KsJoinKind kind, int side) {
-  return kind == KS_JOIN_FULL || kind == (side ? KS_JOIN_LEFT : KS_JOIN_RIGHT);
-}
-
 /* A condition in WHERE can run early on a side that is never padded with NULLs. */
 static int take_from_where(KsPlanner *planner, KsJoin *join, KsConjuncts *where) {
   KS_EACH (conjunct, *where) {
@@ -54,7 +50,7 @@ static int take_from_where(KsPlanner *planner, KsJoin *join, KsConjuncts *where)
     if (join->kind == KS_JOIN_INNER && reads >= 1 && reads <= 3) {
       KS_ADD(planner, &join->conjuncts, *conjunct);
       conjunct->taken = true;
-    } else if ((reads == 1 || reads == 2) && !is_padded(join->kind, reads - 1)) {
+    } else if ((reads == 1 || reads == 2) && !ks_join_keeps_unmatched(join, reads == 1)) {
       KS_TRY(ks_bind_filter(planner, join->sides[reads - 1], conjunct->ast));
       conjunct->taken = true;
     }
@@ -145,7 +141,9 @@ int ks_bind_join(KsPlanner *planner, const KsFrom *from, KsConjuncts *where, KsR
   KsJoin join = {
       .at = from->at, .kind = from->join, .as_of = from->right->as_of, .sides = {&left, &right}};
   if (!from->left) KS_TRY(ks_bind_one_row(planner, from->at, &left));
-  else KS_TRY(ks_bind_from(planner, from->left, is_padded(join.kind, 0) ? NULL : where, &left));
+  else
+    KS_TRY(
+        ks_bind_from(planner, from->left, ks_join_keeps_unmatched(&join, 1) ? NULL : where, &left));
   if (ks_from_is_lateral(from->right))
     KS_TRY(ks_bind_table_function(planner, from->right, &left, &right));
   else KS_TRY(ks_bind_from(planner, from->right, NULL, &right));

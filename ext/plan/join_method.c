@@ -6,7 +6,7 @@ static bool is_searched(const KsRows *rows) {
   return rows->node->kind == KS_NODE_LOOKUP && !rows->node->inputs[0];
 }
 
-static bool keeps_unmatched(const KsJoin *join, int side) {
+bool ks_join_keeps_unmatched(const KsJoin *join, int side) {
   return join->kind == KS_JOIN_FULL || join->kind == (side ? KS_JOIN_RIGHT : KS_JOIN_LEFT);
 }
 
@@ -14,7 +14,7 @@ static bool keeps_unmatched(const KsJoin *join, int side) {
 static int push_down(KsPlanner *planner, KsJoin *join) {
   for (int side = 0; side < 2; side++) {
     KsConjuncts own = {0};
-    if (keeps_unmatched(join, side) || (side == 0 && join->marks) ||
+    if (ks_join_keeps_unmatched(join, side) || (side == 0 && join->marks) ||
         (side == 1 && join->as_of && !is_searched(join->sides[1])))
       continue;
     KS_EACH (conjunct, join->conjuncts) {
@@ -134,9 +134,10 @@ static int bind_conditions(KsPlanner *planner, KsJoin *join, KsNode *node) {
 }
 
 static int set_kind(KsPlanner *planner, const KsJoin *join, KsNode *node) {
-  node->join = (KsJoinSpec){.keeps_unmatched = {keeps_unmatched(join, 0), keeps_unmatched(join, 1)},
-                            .semi = join->kind == KS_JOIN_SEMI,
-                            .marks = join->marks};
+  node->join = (KsJoinSpec){
+      .keeps_unmatched = {ks_join_keeps_unmatched(join, 0), ks_join_keeps_unmatched(join, 1)},
+      .semi = join->kind == KS_JOIN_SEMI,
+      .marks = join->marks};
   if (join->marks)
     KS_NEED(planner, ks_node_add(planner, node, "matched", ks_type(KS_TYPE_BOOLEAN)));
   return SQLITE_OK;
@@ -145,7 +146,7 @@ static int set_kind(KsPlanner *planner, const KsJoin *join, KsNode *node) {
 static int build_lookup(KsPlanner *planner, KsJoin *join) {
   KsRows *left = join->sides[0], *right = join->sides[1];
   KsNode *lookup = right->node;
-  if (keeps_unmatched(join, 1))
+  if (ks_join_keeps_unmatched(join, 1))
     return ks_fail_at(planner->err, join->at,
                       "%s is looked up as rows arrive, so its unmatched rows cannot be kept",
                       lookup->detail);
@@ -158,7 +159,7 @@ static int build_lookup(KsPlanner *planner, KsJoin *join) {
   KS_TRY(set_kind(planner, join, lookup));
   ks_rows_forget_time(right, NULL);
   KS_EACH (column, right->columns) {
-    if (keeps_unmatched(join, 0) && column->term.expr->kind != KS_EXPR_COLUMN)
+    if (ks_join_keeps_unmatched(join, 0) && column->term.expr->kind != KS_EXPR_COLUMN)
       column->refusal =
           "is computed from a table that an outer join looks up: compute it after the join";
   }
@@ -174,7 +175,7 @@ static int time_temporal_join(KsPlanner *planner, KsJoin *join, KsNode *node) {
       node->time[1] = column->term.expr->var;
   }
   if (as_of.time != KS_TIME_EVENT || !node->time[1] || node->keys[0].count == 0 ||
-      keeps_unmatched(join, 1))
+      ks_join_keeps_unmatched(join, 1))
     return ks_fail_at(planner->err, join->as_of->at,
                       "FOR SYSTEM_TIME AS OF a stream needs an inner or left join on its key, and "
                       "a WATERMARK on both sides");
@@ -204,7 +205,8 @@ static int time_window_join(KsPlanner *planner, KsJoin *join, KsNode *node) {
     hold->by_clock = node->by_clock;
     node->join.lasts[side] = -1;
     ks_node_attach(node, side, hold);
-    ks_rows_forget_time(join->sides[side], keeps_unmatched(join, !side) ? NULL : windows[side]);
+    ks_rows_forget_time(join->sides[side],
+                        ks_join_keeps_unmatched(join, !side) ? NULL : windows[side]);
   }
   return SQLITE_OK;
 }
@@ -333,10 +335,10 @@ static int build_stream_join(KsPlanner *planner, KsJoin *join) {
   for (int side = 0; side < 2; side++) {
     KsRows *rows = join->sides[side];
     if (is_regular) ks_rows_forget_time(rows, NULL);
-    if (is_regular) node->updating |= keeps_unmatched(join, side) || join->marks;
+    if (is_regular) node->updating |= ks_join_keeps_unmatched(join, side) || join->marks;
     /* Once padded with NULLs, a column no longer equals the expression that it came from. */
     KS_EACH (var, rows->node->adds) {
-      if (keeps_unmatched(join, !side))
+      if (ks_join_keeps_unmatched(join, !side))
         (*var)->identity = ks_identity_mix((*var)->identity, (uint64_t)node->serial);
     }
     rows->node = node;
