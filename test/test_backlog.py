@@ -48,6 +48,22 @@ def test_functions_that_keep_something_between_rows_give_each_row_its_own_answer
     ]
 
 
+def test_two_tables_under_one_projection_keep_their_values_apart(topic, flink):
+    """The long first record holds the stream up, so that each table's thread starts alike."""
+    script = ""
+    for name in "ab":
+        source = topic()
+        first = {"s": "", "padding": [0] * 200_000}
+        source.produce(first, *({"s": f"{name}{n}", "n": n} for n in range(1, 1500)))
+        script += f"CREATE TABLE {name} (s STRING, n INT) WITH ({source.flink_options()});"
+    query = """SELECT UPPER(s), CHAR_LENGTH(UPPER(s)), s, n
+               FROM (SELECT * FROM a UNION ALL SELECT * FROM b) WHERE n = 1400;"""
+    for _ in range(10):
+        assert sorted(flink.rows(script + query)) == [
+            (f"{name.upper()}1400", 5, f"{name}1400", 1400) for name in "ab"
+        ]
+
+
 @pytest.mark.parametrize("bad", ["{", {"n": 0}], ids=["decode", "compute"])
 def test_a_bad_record_stops_the_stream_just_there(topic, connect, bad):
     job = FlinkStream(topic(), connect, "n INT", "SELECT n, 1 / n FROM source")

@@ -8,6 +8,9 @@
 #include <endian.h>
 #include <string.h>
 
+/* Times a byte, that byte in each place of a word. */
+#define KS_EACH_BYTE UINT64_C(0x0101010101010101)
+
 static inline KsSlice ks_slice(const char *text) { return (KsSlice){text, strlen(text)}; }
 
 /* In the machine's byte order, from any address. */

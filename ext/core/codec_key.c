@@ -73,8 +73,7 @@ static char *put_unscaled(char *to, KsInt128 unscaled) {
 }
 
 static inline bool holds_0_or_1(uint64_t word) {
-  const uint64_t each_byte = 0x0101010101010101;
-  return (word - 2 * each_byte) & ~word & 0x80 * each_byte;
+  return (word - 2 * KS_EACH_BYTE) & ~word & 0x80 * KS_EACH_BYTE;
 }
 
 static inline bool needs_escapes(KsSlice text) {

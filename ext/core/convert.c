@@ -18,8 +18,7 @@ bool ks_utf8_valid(KsSlice text) {
   uint64_t bits = text.size < 8 ? ks_leading_word(text.bytes, text.size)
                                 : ks_load64(text.bytes + text.size - 8);
   for (size_t at = 0; at + 8 < text.size; at += 8) bits |= ks_load64(text.bytes + at);
-  return !(bits & UINT64_C(0x8080808080808080)) ||
-         !u8_check((const uint8_t *)text.bytes, text.size);
+  return !(bits & 0x80 * KS_EACH_BYTE) || !u8_check((const uint8_t *)text.bytes, text.size);
 }
 
 static int refuse(KsSlice text, const char *fault, KsType type, const char *hint, KsError *err) {
@@ -159,7 +158,6 @@ int ks_parse_value(KsSlice text, KsType type, const KsZone *zone, KsValue *out, 
   case KS_TYPE_BIGINT:
   case KS_TYPE_INTERVAL_MONTHS:
   case KS_TYPE_INTERVAL_MILLIS:
-
   case KS_TYPE_DECIMAL: return parse_exact(text, type, out, err);
   case KS_TYPE_FLOAT:
   case KS_TYPE_DOUBLE: return parse_real(text, type, out, err);

@@ -147,13 +147,12 @@ bool ks_parse_timestamp(KsSlice text, KsWrittenTime *out) {
 /* Checks eight bytes against a pattern whose digits are zeros. Each byte of `pairs` becomes the
  * two-digit number that starts there. */
 static inline bool read_pairs(const char *at, const char pattern[8], unsigned char pairs[8]) {
-  const uint64_t each_byte = 0x0101010101010101;
   uint64_t model = le64toh(ks_load64(pattern)), values = le64toh(ks_load64(at)) ^ model, marks = 0;
 #pragma GCC unroll 8
   for (int i = 0; i < 8; i++) marks |= pattern[i] == '0' ? 0 : UINT64_C(0xff) << 8 * i;
   uint64_t numbers = htole64(values * 10 + (values >> 8));
   memcpy(pairs, &numbers, sizeof numbers);
-  return !(values & marks) && !ks_non_digits(values ^ '0' * each_byte);
+  return !(values & marks) && !ks_non_digits(values ^ '0' * KS_EACH_BYTE);
 }
 
 bool ks_parse_usual_timestamp(KsSlice text, int64_t *millis) {

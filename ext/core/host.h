@@ -10,6 +10,8 @@
 
 SQLITE_EXTENSION_INIT3
 
+enum { KS_CACHE_LINE_BYTES = 64 };
+
 #define KS_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 #define KS_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 

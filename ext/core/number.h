@@ -25,14 +25,13 @@ static inline int ks_take_digits(KsSlice *text, int most, int64_t *out) {
 
 /* The top bit of each byte that is no digit; exact up to the lowest such byte. */
 static inline uint64_t ks_non_digits(uint64_t word) {
-  const uint64_t each_byte = 0x0101010101010101;
-  uint64_t values = word ^ '0' * each_byte;
-  return (values | (values + (0x80 - 10) * each_byte)) & 0x80 * each_byte;
+  uint64_t values = word ^ '0' * KS_EACH_BYTE;
+  return (values | (values + (0x80 - 10) * KS_EACH_BYTE)) & 0x80 * KS_EACH_BYTE;
 }
 
 /* From one to eight bytes, all at once. False unless all are digits. */
 static inline bool ks_read_few_digits(const char *at, size_t count, uint64_t *out) {
-  const uint64_t zeros = 0x3030303030303030;
+  const uint64_t zeros = '0' * KS_EACH_BYTE;
   uint64_t digits = (ks_leading_word(at, count) ^ zeros) >> 8 * (8 - count);
   uint64_t pairs = (digits >> 8 & 0x00ff00ff00ff00ff) * 10 + (digits & 0x00ff00ff00ff00ff);
   uint64_t fours = (pairs >> 16 & 0x0000ffff0000ffff) * 100 + (pairs & 0x0000ffff0000ffff);

@@ -108,6 +108,12 @@ int64_t ks_zone_to_later_instant(const KsZone *zone, int64_t local) {
   return to_instant(zone, local, true);
 }
 
+const KsZone *ks_zone_twin(KsArena *arena, const KsZone *zone) {
+  KsZone *twin = zone ? ks_arena_copy(arena, zone, sizeof *zone) : NULL;
+  if (twin) twin->last_asked = KS_NEW(arena, Span);
+  return twin;
+}
+
 const char *ks_zone_name(const KsZone *zone) { return zone ? zone->name : "UTC"; }
 
 const char *ks_zone_abbreviation(const KsZone *zone, int64_t instant) {

@@ -11,6 +11,8 @@ typedef struct KsZone KsZone;
 
 /* 'Asia/Shanghai', 'UTC', 'GMT+08:00', '+08:00'. The zone lives in `arena`. */
 int ks_zone_load(KsArena *arena, const char *name, const KsZone **out, KsError *err);
+/* The same zone for another thread, for as long as the first lasts. `arena` records a failure. */
+const KsZone *ks_zone_twin(KsArena *arena, const KsZone *zone);
 /* A name that ks_zone_load takes, for the host's zone; NULL when memory runs out. */
 const char *ks_zone_host_name(KsArena *arena);
 

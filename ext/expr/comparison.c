@@ -59,8 +59,7 @@ static int compare_nests(KsEval *eval, const KsExpr *call, const KsValue *left,
 static inline int compare(KsEval *eval, const KsExpr *call, const KsValue *left,
                           const KsValue *right, Outcome *out) {
   if (left->kind == KS_INTEGER && right->kind == KS_INTEGER)
-    *out =
-        (Outcome)(LESS << ((left->integer >= right->integer) + (left->integer > right->integer)));
+    *out = left->integer < right->integer ? LESS : left->integer > right->integer ? GREATER : EQUAL;
   else if (left->kind != KS_ITEMS) *out = outcome_of(left, right);
   else return compare_nests(eval, call, left, right, out);
   return SQLITE_OK;

@@ -116,7 +116,7 @@ static int renew_state(KsBinder *binder, KsExpr *call) {
 }
 
 int ks_expr_twin(KsBinder *binder, KsExpr *expr, KsExpr **out) {
-  *out = expr->kind == KS_EXPR_CALL ? expr->twin : expr;
+  *out = expr->kind != KS_EXPR_CALL ? expr : expr->twin_arena == binder->arena ? expr->twin : NULL;
   if (*out || !expr->function || ks_draws_by_chance(expr)) return SQLITE_OK;
   KsExpr *twin = copy_call(binder->arena, expr);
   if (!twin) return ks_oom(binder->err);
@@ -128,6 +128,7 @@ int ks_expr_twin(KsBinder *binder, KsExpr *expr, KsExpr **out) {
   if (expr->state) KS_TRY(renew_state(binder, twin));
   if (expr->memo && !(twin->memo = ks_memo_new(binder->arena, twin))) return ks_oom(binder->err);
   *out = expr->twin = twin;
+  expr->twin_arena = binder->arena;
   return SQLITE_OK;
 }
 

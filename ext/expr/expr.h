@@ -20,9 +20,9 @@ typedef struct KsEval {
   struct {
     struct KsJsonDocument *documents; /* in `scratch`, which must outlast the stamp */
     uint64_t stamp;
-    const struct KsJson
-        *scanned; /* what the record's format has scanned and gave as text, or NULL */
-  } json;         /* the texts scanned for this row; starts zeroed */
+    /* What the record's format has scanned and gave as text, or NULL. */
+    const struct KsJson *scanned;
+  } json; /* the texts scanned for this row; starts zeroed */
 } KsEval;
 
 static inline void ks_eval_row(KsEval *eval, const KsValue *row) { eval->row = row, eval->stamp++; }
@@ -66,7 +66,8 @@ struct KsExpr {
   const char *name;
   struct KsVar *var;     /* COLUMN: the planner's name for it */
   const KsExpr *unbound; /* the call as its `bind` was given it */
-  KsExpr *twin;
+  KsExpr *twin;          /* the last that was made, in `twin_arena` */
+  const KsArena *twin_arena;
 
   uint64_t identity; /* the planner's: equal for expressions that always agree */
 };
@@ -124,7 +125,7 @@ KsExpr *ks_expr_call(KsBinder *binder, const char *name, KsExpr *const *args, in
                      KsType returning);
 
 /* The same expression, for another thread to run. `*out` is NULL if it draws by chance, or if
- * SQLite computes a part of it. An expression has one twin, however often it is asked. */
+ * SQLite computes a part of it. An expression has one twin in each arena. */
 int ks_expr_twin(KsBinder *binder, KsExpr *expr, KsExpr **out);
 
 typedef enum KsCastMode {

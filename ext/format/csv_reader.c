@@ -69,12 +69,11 @@ static void end_cell(Reader *reader, const char *at) {
 
 /* The first byte that is a stop, or a control character that might be. */
 static inline const char *find_stop(const KsCsv *csv, const char *at, const char *end) {
-  const uint64_t each_byte = 0x0101010101010101;
-  uint64_t delimiters = (unsigned char)*csv->delimiter.bytes * each_byte;
+  uint64_t delimiters = (unsigned char)*csv->delimiter.bytes * KS_EACH_BYTE;
   for (; end - at >= 8 && csv->escape < 0; at += 8) {
     uint64_t word = le64toh(ks_load64(at)), differences = word ^ delimiters;
-    uint64_t small = (word - ('\r' + 1) * each_byte) & ~word;
-    uint64_t found = (small | ((differences - each_byte) & ~differences)) & 0x80 * each_byte;
+    uint64_t small = (word - ('\r' + 1) * KS_EACH_BYTE) & ~word;
+    uint64_t found = (small | ((differences - KS_EACH_BYTE) & ~differences)) & 0x80 * KS_EACH_BYTE;
     if (found) return at + __builtin_ctzll(found) / 8;
   }
   while (at < end && !csv->stops[(unsigned char)*at]) at++;

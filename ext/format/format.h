@@ -33,8 +33,8 @@ typedef struct KsRowReceiver {
   int (*emit)(struct KsRowReceiver *receiver, KsChange change, KsError *err);
   /* Under ignore-parse-errors: a field became NULL or a row was skipped, for this reason. */
   int (*ignored)(struct KsRowReceiver *receiver, const char *reason, KsError *err);
-  const struct KsJson
-      *scanned; /* during `emit`: a field's text that need not be scanned again, or NULL */
+  /* During `emit`: a field's text that need not be scanned again, or NULL. */
+  const struct KsJson *scanned;
 } KsRowReceiver;
 
 typedef struct KsFormat KsFormat;

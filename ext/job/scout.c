@@ -11,7 +11,6 @@ enum {
   LEG_RECORDS = 16,
   LEAD_LEGS = 8, /* left to the stream whenever it catches up */
   MOST_FOUND_BYTES = 8 << 20,
-  LINE_BYTES = 64,
 };
 
 typedef struct FoundRow {
@@ -54,13 +53,13 @@ typedef struct KsScoutKit {
   Finding *finding;
   const FoundRow **last_row;
 
-  char apart[LINE_BYTES]; /* what follows is the stream's to write */
+  char apart[KS_CACHE_LINE_BYTES]; /* what follows is the stream's to write */
   KsInput *input;
   const KsBatch *batch;
   pthread_t thread;
   atomic_int stream_leg;
   int ready_until; /* the stream may take the findings of its leg before this record */
-  char also_apart[LINE_BYTES];
+  char also_apart[KS_CACHE_LINE_BYTES];
 
   Leg legs[KS_BATCH_RECORDS / LEG_RECORDS];
 } KsScoutKit;
@@ -182,15 +181,15 @@ static int add_route(KsScoutKit *kit, int scan) {
 
 static int fill_kit(KsScoutKit *kit, bool *is_fit) {
   KsInput *input = kit->input;
-  KsBinder binder = {&kit->arena, NULL, &kit->error};
-  KS_TRY(ks_zone_load(&kit->arena, input->stream->zone_name, &binder.zone, &kit->error));
+  KsBinder binder = {&kit->arena, ks_zone_twin(&kit->arena, input->stream->resolver.zone),
+                     &kit->error};
   kit->runtime =
       (KsRuntime){.arena = &kit->arena,
                   .eval = {.scratch = &kit->scratch, .zone = binder.zone, .err = &kit->error},
                   .reject = leave_rejected,
                   .context = kit};
   KsValue *row = KS_NEW_ARRAY(&kit->arena, KsValue, input->endpoint->table->columns.count);
-  if (!row) return ks_oom(&kit->error);
+  if (kit->arena.failed) return ks_oom(&kit->error);
   kit->receiver = (KsRowReceiver){row, &kit->scratch, route_row, leave_ignored, NULL};
   KS_TRY(ks_record_decoder_open(&kit->arena, input->endpoint->kafka, input->used, binder.zone,
                                 (KsInterrupt){0}, &kit->decoder, &kit->error));

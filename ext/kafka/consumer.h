@@ -84,10 +84,10 @@ void ks_consumer_tidy(KsConsumer *consumer);
 
 /* The fetcher's thread wrote the bytes, so they are in another core's cache. */
 static inline __attribute__((always_inline)) void ks_batch_prefetch(const KsBatch *batch, int at) {
-  enum { AHEAD = 3, LINE_BYTES = 64, MOST_BYTES = 512 };
+  enum { AHEAD = 3, MOST_BYTES = 512 };
   if (at + AHEAD >= batch->count) return;
   KsSlice value = batch->items[at + AHEAD].record.value;
-  for (size_t i = 0; i < value.size && i < MOST_BYTES; i += LINE_BYTES)
+  for (size_t i = 0; i < value.size && i < MOST_BYTES; i += KS_CACHE_LINE_BYTES)
     __builtin_prefetch(value.bytes + i);
 }
 

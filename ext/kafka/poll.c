@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 enum {
-  LINE_BYTES = 64,
   MESSAGE_OVERHEAD_BYTES = 400, /* what librdkafka allocates for each */
   WAKE_AFTER_BYTES = 2 << 20,
   MOST_HELD_BYTES = 8 << 20, /* of messages that wait for a good moment to be freed */
@@ -29,7 +28,8 @@ static void free_oldest(KsAssignment *assignment) {
   if (assignment->taken - assignment->freed > AHEAD) {
     /* librdkafka's own record of a message surrounds it. */
     const char *later = (const char *)assignment->ring[(assignment->freed + AHEAD) % KS_RING_SIZE];
-    for (int line = -2; line <= 2; line++) __builtin_prefetch(later + line * LINE_BYTES, 1);
+    for (int line = -2; line <= 2; line++)
+      __builtin_prefetch(later + line * KS_CACHE_LINE_BYTES, 1);
   }
   rd_kafka_message_t *message = assignment->ring[assignment->freed++ % KS_RING_SIZE];
   assignment->held_bytes -= memory_of(message);

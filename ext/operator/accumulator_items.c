@@ -66,8 +66,9 @@ int ks_tally_update(KsAccumulator *accumulator, KsCollection tally, const KsValu
   KS_TRY(ks_buffer_check(store->key, err));
   /* Over appended rows, DISTINCT asks only whether an item is new. */
   bool only_notes = tally == KS_DISTINCT_TALLY && !store->retractable;
-  *before = only_notes &&
-            ks_seen_again(&store->seen, store->op->runtime->arena, ks_buffer_slice(store->key));
+  KsArena *arena = store->op->runtime->arena;
+  *before = only_notes && ks_seen_again(&store->seen, arena, ks_buffer_slice(store->key));
+  if (arena->failed) return ks_oom(err);
   if (*before) return SQLITE_OK;
   KsEntry entry;
   KS_TRY(ks_tree_seek(store->tree, KS_SEEK_EQ, ks_buffer_slice(store->key), &entry, err));

@@ -20,12 +20,14 @@ static int visit_windows(Sliced *sliced, int (*visit)(Sliced *, const KsGroup *)
   const KsWindowSpec *spec = &sliced->slicing.window;
   const int *columns = sliced->slicing.columns;
   KsValue *row = sliced->row;
-  int64_t start = row[columns[0]].timestamp.millis, end = row[columns[1]].timestamp.millis;
+  int64_t start = row[columns[KS_WINDOW_START]].timestamp.millis,
+          end = row[columns[KS_WINDOW_END]].timestamp.millis;
   int64_t last_end = spec->kind == KS_HOP ? end + spec->size - spec->step : start + spec->size;
   for (; end <= last_end; end += spec->step) {
-    row[columns[0]] = ks_timestamp(spec->kind == KS_HOP ? end - spec->size : start, 0);
-    row[columns[1]] = ks_timestamp(end, 0);
-    row[columns[2]] = ks_timestamp(
+    row[columns[KS_WINDOW_START]] =
+        ks_timestamp(spec->kind == KS_HOP ? end - spec->size : start, 0);
+    row[columns[KS_WINDOW_END]] = ks_timestamp(end, 0);
+    row[columns[KS_WINDOW_TIME]] = ks_timestamp(
         ks_deadline_of_window(spec, sliced->grouping.keyed.op.runtime->eval.zone, end), 0);
     KS_TRY(visit(sliced, total));
   }
@@ -93,7 +95,7 @@ static int add_to_total(Sliced *sliced, const KsValue *row) {
 static int sliced_push(KsOp *op, int port, KsChange change, const KsValue *row) {
   (void)port, (void)change;
   Sliced *sliced = (Sliced *)op;
-  int64_t deadline = row[sliced->slicing.columns[2]].timestamp.millis;
+  int64_t deadline = row[sliced->slicing.columns[KS_WINDOW_TIME]].timestamp.millis;
   if (deadline > op->watermark && !op->runtime->eager) {
     if (deadline < sliced->due) sliced->due = deadline;
     return add_to_total(sliced, row);

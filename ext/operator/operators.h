@@ -48,6 +48,8 @@ typedef struct KsAggregateSpec {
 } KsAggregateSpec;
 KsOp *ks_aggregate_new(const KsOp *head, const KsAggregateSpec *spec);
 
+enum { KS_WINDOW_START, KS_WINDOW_END, KS_WINDOW_TIME, KS_WINDOW_COLUMNS };
+
 typedef enum KsWindowKind { KS_TUMBLE, KS_HOP, KS_CUMULATE, KS_SESSION } KsWindowKind;
 
 /* Assigns rows to windows. Out: the input, then window_start, window_end and window_time, which
@@ -70,7 +72,7 @@ int64_t ks_deadline_of_window(const KsWindowSpec *spec, const KsZone *zone, int6
  * multiple of the step, and every aggregate merges. */
 typedef struct KsSlicing {
   KsWindowSpec window;
-  int columns[3]; /* window_start, window_end and window_time; all are in the key */
+  int columns[KS_WINDOW_COLUMNS]; /* all are in the key */
 } KsSlicing;
 KsOp *ks_sliced_aggregate_new(const KsOp *head, const KsAggregateSpec *spec,
                               const KsSlicing *slicing);

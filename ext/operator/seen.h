@@ -11,7 +11,8 @@ typedef struct KsSeen {
   uint64_t era; /* keys of an earlier one are forgotten */
 } KsSeen;
 
-/* Notes the key. True only if it was noted before; false proves nothing. */
+/* Notes the key. True only if it was noted before; false proves nothing. `arena` records a
+ * failure. */
 bool ks_seen_again(KsSeen *seen, KsArena *arena, KsSlice key);
 static inline void ks_seen_forget(KsSeen *seen) { seen->era++; }
 

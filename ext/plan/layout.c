@@ -73,6 +73,7 @@ static int give_memo(KsPlanner *planner, KsExpr *call) {
   bool is_simple = reads_one_column(call, &column, &calls);
   if (is_simple && column && calls >= FEWEST_REMEMBERED_CALLS && !call->memo)
     call->sole_input = column;
+  /* With an input that never changes, the result lasts until the clock is read again. */
   if (is_simple && !column && calls > 1)
     KS_NEED(planner, call->sole_input =
                          ks_expr_constant(&planner->binder, ks_null(), ks_type(KS_TYPE_NULL)));

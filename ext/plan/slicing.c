@@ -19,7 +19,7 @@ static bool overlaps_evenly(const KsNode *window) {
 }
 
 /* Whether it treats a row alike in all its windows, and only passes their bounds on. */
-static bool find_bounds(const KsNode *calc, const KsNode *window, int columns[3]) {
+static bool find_bounds(const KsNode *calc, const KsNode *window, int *columns) {
   int visits = 0, found = 0;
   KS_EACH (condition, calc->conditions)
     if (may_read(*condition, window, &visits)) return false;
@@ -28,7 +28,7 @@ static bool find_bounds(const KsNode *calc, const KsNode *window, int columns[3]
     if (var->node == window) columns[var->index] = i, found++;
     else if (may_read(calc->rows.items[0].items[i], window, &visits)) return false;
   }
-  return found == 3 && !calc->is_volatile;
+  return found == KS_WINDOW_COLUMNS && !calc->is_volatile;
 }
 
 static bool calls_merge(const KsNode *aggregate, const KsNode *window) {
@@ -41,14 +41,19 @@ static bool calls_merge(const KsNode *aggregate, const KsNode *window) {
   return true;
 }
 
+static bool groups_by_window(const KsNode *aggregate, const KsNode *window) {
+  bool in_key[KS_WINDOW_COLUMNS] = {0};
+  KS_EACH (part, aggregate->keys[0])
+    if (part->var->node == window) in_key[part->var->index] = true;
+  return in_key[KS_WINDOW_START] && in_key[KS_WINDOW_END] && in_key[KS_WINDOW_TIME];
+}
+
 bool ks_find_slicing(const KsNode *aggregate, KsSlicing *out) {
   if (!aggregate || aggregate->kind != KS_NODE_AGGREGATE || !aggregate->time[0]) return false;
   const KsNode *calc = aggregate->inputs[0], *window = calc->inputs[0];
   if (calc->kind != KS_NODE_CALC || !window || !overlaps_evenly(window)) return false;
-  int keyed_bounds = 0;
-  KS_EACH (part, aggregate->keys[0])
-    keyed_bounds |= part->var->node == window ? 1 << part->var->index : 0;
   out->window = window->window;
-  return keyed_bounds == 7 && aggregate->time[0] == window->adds.items[2] &&
+  return groups_by_window(aggregate, window) &&
+         aggregate->time[0] == window->adds.items[KS_WINDOW_TIME] &&
          calls_merge(aggregate, window) && find_bounds(calc, window, out->columns);
 }

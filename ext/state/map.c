@@ -14,7 +14,6 @@
 
 enum {
   LARGE_MAP_SLOTS = 8192,
-  CACHE_LINE_BYTES = 64,
   AHEAD = 8,                  /* how many slots ahead a walk over them prefetches */
   ALLOCATOR_BYTES = 16,       /* beside each allocation */
   LARGEST_GUESS_BYTES = 512,  /* of room for a value that has not been set yet */
@@ -68,7 +67,7 @@ static size_t guess_value_size(const KsMap *map) {
 static inline __attribute__((always_inline)) void
 prefetch_slot(const KsMap *map, const KsSlot *slot, size_t key_size) {
   size_t size = sizeof *slot + key_size + guess_value_size(map);
-  for (size_t at = 0; slot && at < size + CACHE_LINE_BYTES; at += CACHE_LINE_BYTES)
+  for (size_t at = 0; slot && at < size + KS_CACHE_LINE_BYTES; at += KS_CACHE_LINE_BYTES)
     __builtin_prefetch((const char *)slot + (at < size ? at : size));
 }
 

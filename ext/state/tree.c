@@ -222,7 +222,6 @@ static KsSlice separate(KsSlice lower, KsSlice upper) {
 
 /* Splits the finger's block to make room for `key`, and keeps the finger on the key's place. */
 static int split(KsTree *tree, KsSlice key, KsError *err) {
-
   KsBlock *block = tree->finger;
   /* Rising keys leave full blocks behind them. */
   bool at_end = tree->position == block->count && (!block->high.size || block->count == 1);
