@@ -210,7 +210,8 @@ static int next_shown(Rank *rank, Cursor *at, KsSlice *row) {
   KsEntry entry = {0};
   KsSlice after = at->number ? at->tier : rank->skipped.last;
   at->number = (at->number ? at->number : rank->skipped.weight) + 1;
-  if (at->number <= rank->top.weight) KS_TRY(ks_tiers_row_after(&rank->tiers, after, &entry));
+  if (at->number <= rank->top.weight && at->number <= rank->spec.last)
+    KS_TRY(ks_tiers_row_after(&rank->tiers, after, &entry));
   at->tier = entry.key;
   *row = entry.value;
   return SQLITE_OK;
@@ -240,16 +241,17 @@ static int emit_differences(Rank *rank, KsSlice key, KsSlice noted, KsChange cha
   KS_TRY(enter_partition(rank, key, ks_slot_value(slot)));
   KsReader olds = ks_reader(noted);
   Cursor at = {0};
-  for (int64_t number = rank->spec.first;; number++) {
+  for (int64_t number = rank->spec.first; number <= rank->spec.last; number++) {
     KsSlice old = olds.next != olds.end ? ks_read_sized(&olds) : (KsSlice){0}, new;
     KS_TRY(next_shown(rank, &at, &new));
     KsSlice row = change == KS_DELETE ? old : new;
-    if (!row.bytes) return SQLITE_OK;
+    if (!row.bytes) break;
     if (old.bytes && new.bytes && ks_slice_equals(old, new)) continue;
     KS_TRY(ks_op_decode_row(op, row, rank->after));
     KS_TRY(ks_op_emit(op, change, ranked(rank, rank->after, number)));
     ks_keyed_tidy(&rank->keyed);
   }
+  return SQLITE_OK;
 }
 
 static int retract_noted(void *context, KsSlice key, KsSlice before, KsSlice noted, KsError *err) {
