@@ -128,3 +128,21 @@ def test_rows_far_larger_than_their_records_all_arrive(topic, connect):
     job = FlinkStream(topic(), connect, "word STRING", query)
     job.insert(*((f"w{n}",) for n in range(COUNT)))
     assert in_order(job) == [(COUNT, 1)]
+
+
+def test_a_bound_ends_a_partition_only_for_the_table_that_has_it(topic, db):
+    source = topic(2)
+    source.send(Record({"n": n}, partition=n % 2) for n in range(4 * COUNT))
+    bounds = {"short": (10, 20), "uneven": (COUNT, 5), "long": (30, COUNT + 1)}
+    script = ""
+    for name, (first, second) in bounds.items():
+        offsets = f"partition:0,offset:{first};partition:1,offset:{second}"
+        bound = {"scan.bounded.mode": "specific-offsets", "scan.bounded.specific-offsets": offsets}
+        options = source.flink_options(more=bound)
+        script += f"CREATE TABLE {name}_t (n INT) WITH ({options}); SELECT COUNT(*) FROM {name}_t;"
+    db.exec(script)
+    db.sync()
+    assert db.rows("SELECT DISTINCT state FROM kafkastream_status") == [("finished",)]
+    assert [db.value(f"SELECT * FROM select_{n}") for n in (1, 2, 3)] == [
+        sum(pair) for pair in bounds.values()
+    ]

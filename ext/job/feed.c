@@ -70,6 +70,23 @@ static int take_batch(KsKafkaInput *kafka) {
   return rc;
 }
 
+static bool is_wanted(const KsFeed *feed, int index) {
+  for (const KsKafkaInput *kafka = feed->inputs; kafka; kafka = kafka->next) {
+    if (kafka->input.stream->failed) return true;
+    const KsProgress *progress = kafka->by_index.items[index];
+    if (progress->bookmark.next < progress->limit) return true;
+  }
+  return false;
+}
+
+/* Otherwise a partition would be fetched to its end, past every stream's bound. */
+static void drop_finished(KsFeed *feed) {
+  const KsBatch *batch = feed->batch;
+  for (int at = 0, last = -1; at < batch->count; last = batch->items[at++].index)
+    if (batch->items[at].index != last && !is_wanted(feed, batch->items[at].index))
+      ks_consumer_drop(feed->consumer, batch->items[at].index);
+}
+
 int ks_feed_read(KsFeed *feed, int wait_ms, bool *worked, KsError *err) {
   if (!feed->batch && !(feed->batch = sqlite3_malloc64(sizeof *feed->batch))) return ks_oom(err);
   int rc = ks_consumer_poll_batch(feed->consumer, wait_ms, feed->batch, err);
@@ -79,5 +96,6 @@ int ks_feed_read(KsFeed *feed, int wait_ms, bool *worked, KsError *err) {
     KsStream *stream = kafka->input.stream;
     if (!stream->failed) stream->failed = take_batch(kafka) != SQLITE_OK;
   }
+  drop_finished(feed);
   return rc;
 }

@@ -198,8 +198,7 @@ int ks_consumer_poll_batch(KsConsumer *consumer, int wait_ms, KsBatch *out, KsEr
   while (out->count < KS_BATCH_RECORDS && assignment->held_bytes < enough &&
          (assignment->polled != assignment->taken || take(assignment, 0))) {
     KS_TRY(poll_taken(assignment, &out->items[out->count], err));
-    if (out->items[out->count].kind == KS_POLL_NOTHING) break;
-    out->count++;
+    out->count += out->items[out->count].kind != KS_POLL_NOTHING;
   }
   return SQLITE_OK;
 }
