@@ -132,6 +132,8 @@ def measure_latency(rig: Rig, seconds: int) -> Result:
     result: Result = {"seconds": seconds}
     engines: dict[str, Engine] = {"ours": kafkastream, "flink": warm_flink}
     for name, engine in engines.items():
-        percentiles = statistics.quantiles(delays(rig, engine, seconds), n=100)
-        result[name] = {"p50": percentiles[49], "p99": percentiles[98]}
+        runs = [
+            statistics.quantiles(delays(rig, engine, seconds), n=100) for _ in range(rig.repeats)
+        ]
+        result[name] = {f"p{n}": statistics.median(run[n - 1] for run in runs) for n in (50, 99)}
     return result
