@@ -57,9 +57,13 @@ void ks_key_encode(KsBuffer *out, const KsKey *key, const KsValue *row);
 /* One ascending column. */
 void ks_key_encode_value(KsBuffer *out, const KsValue *value, KsCollation collation);
 /* Eight bytes, for times and sequence numbers that are read back. */
-static inline void ks_key_encode_integer(KsBuffer *out, int64_t integer) {
+static inline char *ks_put_key_integer(char *to, int64_t integer) {
   uint64_t bits = htobe64((uint64_t)(integer ^ INT64_MIN));
-  ks_buffer_append(out, &bits, sizeof bits);
+  return mempcpy(to, &bits, sizeof bits);
+}
+static inline void ks_key_encode_integer(KsBuffer *out, int64_t integer) {
+  char *end = ks_buffer_reserve(out, sizeof integer);
+  if (end) ks_buffer_commit(out, ks_put_key_integer(end, integer));
 }
 static inline int64_t ks_key_decode_integer(KsReader *reader) {
   KsSlice bytes = ks_read_bytes(reader, sizeof(int64_t));

@@ -46,15 +46,10 @@ static inline char *put_byte(char *to, int byte) {
   return to + 1;
 }
 
-static char *put_integer(char *to, int64_t integer) {
-  uint64_t bits = htobe64((uint64_t)(integer ^ INT64_MIN));
-  return mempcpy(to, &bits, sizeof bits);
-}
-
 static char *put_double(char *to, int tag, double real) {
   int64_t bits;
   memcpy(&bits, &real, sizeof bits);
-  return put_integer(put_byte(to, tag), bits < 0 ? bits ^ INT64_MAX : bits);
+  return ks_put_key_integer(put_byte(to, tag), bits < 0 ? bits ^ INT64_MAX : bits);
 }
 
 static char *put_real(char *to, double real) {
@@ -68,7 +63,8 @@ static char *put_real(char *to, double real) {
 static char *put_unscaled(char *to, KsInt128 unscaled) {
   if (unscaled == (int64_t)unscaled) return put_byte(put_whole(to, (int64_t)unscaled), 0);
   to = put_byte(to, unscaled < 0 ? TAG_ZERO - 1 - 16 : TAG_ZERO + 16);
-  to = put_integer(put_integer(to, (int64_t)(unscaled >> 64)), (int64_t)unscaled ^ INT64_MIN);
+  to = ks_put_key_integer(to, (int64_t)(unscaled >> 64));
+  to = ks_put_key_integer(to, (int64_t)unscaled ^ INT64_MIN);
   return put_byte(to, 0);
 }
 

@@ -46,10 +46,10 @@ int ks_json_find_document(KsEval *eval, KsSlice text, KsJsonDocument **out) {
   if (!document) return ks_oom(eval->err);
   *document = (KsJsonDocument){.text = text, .next = eval->json.documents};
   const KsJson *scanned = eval->json.scanned;
+  int rc = SQLITE_OK;
   if (scanned && scanned->bytes == text.bytes && scanned->size == text.size)
     document->root = scanned;
-  int rc =
-      document->root ? SQLITE_OK : ks_json_scan(eval->scratch, text, &document->root, eval->err);
+  else rc = ks_json_scan(eval->scratch, text, &document->root, eval->err);
   if (rc != SQLITE_OK && rc != KS_BAD_DATA) return rc;
   *out = eval->json.documents = document;
   return SQLITE_OK;

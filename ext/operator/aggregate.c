@@ -7,8 +7,6 @@
  * A group whose result is bad data is reported, and has no row until its result is good again. */
 #include "operator/aggregate.h"
 
-enum { ACCUMULATORS_SPACE = KS_KEYED_FREE_SPACE, SHOWN_SPACE = ACCUMULATORS_SPACE + 2 };
-
 int ks_group_read(KsSlice entry, KsGroup *out, KsError *err) {
   KsReader reader = ks_reader(entry);
   out->rows = ks_read_count(&reader);
@@ -157,10 +155,10 @@ int ks_grouping_open(KsGrouping *grouping, const KsAggregateSpec *spec) {
   KS_TRY(ks_keyed_open(&grouping->keyed, &methods, spec->key, spec->deadline, true));
   /* The one row must not be forgotten, or the next would stand beside it. */
   if (spec->always_one_row) grouping->keyed.expiry = (KsExpiry){0};
-  KS_TRY(ks_accumulators_open(op, ACCUMULATORS_SPACE, &spec->aggregates, op->updating_input[0],
-                              &grouping->accumulators));
+  KS_TRY(ks_accumulators_open(op, KS_GROUP_ACCUMULATORS_SPACE, &spec->aggregates,
+                              op->updating_input[0], &grouping->accumulators));
   if (spec->deadline >= 0 || ks_accumulators_replay(grouping->accumulators)) return SQLITE_OK;
-  return ks_op_map(op, SHOWN_SPACE, &grouping->shown);
+  return ks_op_map(op, KS_GROUP_SHOWN_SPACE, &grouping->shown);
 }
 
 KsOp *ks_aggregate_new(const KsOp *head, const KsAggregateSpec *spec) {

@@ -5,7 +5,11 @@
 #include "operator/keyed.h"
 #include "operator/operators.h"
 
-enum { KS_AGGREGATE_FREE_SPACE = KS_KEYED_FREE_SPACE + 3 };
+enum {
+  KS_GROUP_ACCUMULATORS_SPACE = KS_KEYED_FREE_SPACE,
+  KS_GROUP_SHOWN_SPACE = KS_GROUP_ACCUMULATORS_SPACE + 2,
+  KS_GROUP_TOTALS_SPACE,
+};
 
 typedef struct KsGrouping {
   KsKeyed keyed;

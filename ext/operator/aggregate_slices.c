@@ -131,6 +131,6 @@ KsOp *ks_sliced_aggregate_new(const KsOp *head, const KsAggregateSpec *spec,
   sliced->due = INT64_MAX;
   bool is_ready = (sliced->waiting = ks_op_buffer(op)) &&
                   (sliced->row = ks_op_row(op, op->input_width[0])) &&
-                  ks_op_map(op, KS_AGGREGATE_FREE_SPACE, &sliced->totals) == SQLITE_OK;
+                  ks_op_map(op, KS_GROUP_TOTALS_SPACE, &sliced->totals) == SQLITE_OK;
   return is_ready ? op : NULL;
 }

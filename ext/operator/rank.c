@@ -143,11 +143,11 @@ static int locate(Rank *rank, KsSlice tier, Cursor *out) {
   return ks_damaged(ks_op_error(&rank->keyed.op));
 }
 
-static int emit_partition(Rank *rank, bool inserts) {
+static int emit_partition(Rank *rank) {
   Cursor at;
   KS_TRY(first_shown(rank, &at));
   while (at.tier.bytes && at.number <= rank->spec.last) {
-    KS_TRY(move_tier(rank, at.tier, inserts ? NO_RANK : at.number, inserts ? at.number : NO_RANK));
+    KS_TRY(move_tier(rank, at.tier, NO_RANK, at.number));
     KS_TRY(step(rank, &at));
   }
   return SQLITE_OK;
@@ -195,7 +195,7 @@ static int renumber(Rank *rank, const KsValue *row, KsSlice tier, int shift, boo
 static int show(void *context, KsSlice key, KsSlice before, KsSlice after, KsError *err) {
   (void)before, (void)err;
   KS_TRY(enter_partition(context, key, after));
-  return emit_partition(context, true);
+  return emit_partition(context);
 }
 
 /* Holding output back. */

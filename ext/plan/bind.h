@@ -158,7 +158,6 @@ int ks_filter_before_sessions(KsPlanner *planner, KsRows *rows);
 int ks_bind_current_watermark(KsPlanner *planner, KsRows *rows, const KsAst *call, KsExpr **out);
 /* The window whose start and end are both among `terms`, or NULL. */
 const KsNode *ks_terms_window(const KsTerms *terms);
-static inline KsVar *ks_window_deadline(const KsNode *window) { return window->adds.items[2]; }
 /* If there is one, makes `node` wait for it to close. */
 int ks_close_with_window(KsPlanner *planner, KsNode *node, const KsTerms *terms);
 

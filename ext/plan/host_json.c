@@ -64,7 +64,7 @@ bool ks_host_extract(KsEval *eval, const KsValue *text, KsSlice member, KsValue 
   KS_JSON_EACH_MEMBER (name, document->root) {
     if (name->irregular) return false;
     /* Of several with one name, SQLite takes the first. */
-    if (name->size == member.size && memcmp(name->bytes, member.bytes, member.size) == 0)
+    if (ks_slice_equals(ks_json_text(name), member))
       return read_plain(eval->scratch, name + 1, out);
   }
   return true;

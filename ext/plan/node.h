@@ -99,6 +99,10 @@ struct KsNode {
   bool may_defer, is_volatile;
 };
 
+static inline KsVar *ks_window_deadline(const KsNode *window) {
+  return window->adds.items[KS_WINDOW_TIME];
+}
+
 typedef struct KsPlanner {
   KsBinder binder;
   KsArena *arena;

@@ -53,7 +53,6 @@ bool ks_find_slicing(const KsNode *aggregate, KsSlicing *out) {
   const KsNode *calc = aggregate->inputs[0], *window = calc->inputs[0];
   if (calc->kind != KS_NODE_CALC || !window || !overlaps_evenly(window)) return false;
   out->window = window->window;
-  return groups_by_window(aggregate, window) &&
-         aggregate->time[0] == window->adds.items[KS_WINDOW_TIME] &&
+  return groups_by_window(aggregate, window) && aggregate->time[0] == ks_window_deadline(window) &&
          calls_merge(aggregate, window) && find_bounds(calc, window, out->columns);
 }
